@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import wilcoxon
 
 
 def paired_wilcoxon(first: NDArray[np.float64], second: NDArray[np.float64]) -> float:
@@ -13,4 +12,6 @@ def paired_wilcoxon(first: NDArray[np.float64], second: NDArray[np.float64]) -> 
     differences = (first - second)[np.isfinite(first - second)]
     if not differences.any():
         return 1.0 if len(differences) else float("nan")
+    from scipy.stats import wilcoxon  # which takes half a second, and few jobs need it
+
     return float(wilcoxon(differences).pvalue)

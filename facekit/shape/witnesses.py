@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import torch
-from scipy.stats import chi2
+from scipy.special import chdtri
 from torch import Tensor
 
 from facekit.ops.procrustes import fit_similarity
@@ -66,7 +66,7 @@ def scatter(residuals: Residuals) -> tuple[Tensor, Tensor]:
     """Each landmark's covariance (L, D, D) without its slips, and the squared Mahalanobis distances (N, L)."""
     scaled = residuals.offset / residuals.spread.sqrt()[..., None]
     dimension, filled = scaled.shape[-1], scaled.nan_to_num()
-    identity, median = torch.eye(dimension).to(scaled), chi2.median(dimension)
+    identity, median = torch.eye(dimension).to(scaled), chdtri(dimension, 0.5)
     squares = scaled.square().sum(-1)
     pooled = (squares.nanmedian() / median).nan_to_num().clamp(min=LEAST_VARIANCE)
     squares = squares / (squares.nanmedian(0).values / median).fmax(pooled / 4)
