@@ -1,11 +1,14 @@
 """The `facekit` command."""
 
 import argparse
+import errno
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pkgutil import resolve_name
 
 from facekit import __version__
+from facekit.cli.process import Terminated, own_process
 from facekit.errors import InputError
 from facekit.options.plain import normalised
 
@@ -20,10 +23,15 @@ COMMANDS = {
     "evaluate": ("score, cross-validate or repeat a paper's experiments", None, "training.cli:evaluate"),
     "demo": ("transfer and correct on generated photos and scans", "demo:DemoOptions", "jobs.demo:run"),
 }
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+GOES_ON = "The same command goes on from here."
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command. The exit code is 2 for bad input, 1 for a failed read or write and 130 for an interruption."""
+def main(argv: Sequence[str] | None = None, command: str = "") -> int:
+    """Run one command. Without `argv` it is the process's own, and may tune that process.
+
+    The exit code is 2 for bad input, 1 for a failed read or write, 130 after Ctrl+C and 143 after SIGTERM.
+    """
     listing = "\n".join(f"  {name:9} {what}" for name, (what, *_) in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="facekit",
@@ -33,16 +41,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"facekit {__version__}")
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="see `facekit COMMAND --help`")
-    words = list(sys.argv[1:] if argv is None else argv)
+    words = [*command.split(), *(sys.argv[1:] if argv is None else argv)]
     command = parser.parse_args(words[:1] or ["--help"]).command
     try:
-        _run(command, words[1:])
-    except (InputError, OSError) as error:
+        with own_process() if argv is None else nullcontext():
+            _run(command, words[1:])
+    except InputError as error:
         print(f"facekit {command}: {error}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
-    except KeyboardInterrupt:
-        print(f"facekit {command}: stopped. The same command goes on from here.", file=sys.stderr)
-        return 130
+        return 2
+    except OSError as error:
+        cure = f" Make room on the disk of the output folder. {GOES_ON}" if error.errno in DISK_FULL else ""
+        print(f"facekit {command}: {str(error).rstrip('.')}.{cure}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as stop:
+        print(f"facekit {command}: stopped. {GOES_ON}", file=sys.stderr)
+        return 143 if isinstance(stop, Terminated) else 130
     return 0
 
 

@@ -10,7 +10,8 @@ from torch import Tensor
 from facekit.errors import InputError
 from facekit.labels import LabelSet, Scheme
 from facekit.locator.results import Estimate, Verdict
-from facekit.locator.runtime import Runtime, Task
+from facekit.locator.runtime import Runtime
+from facekit.locator.share import Share
 
 
 class Locator(LightningModule):
@@ -67,5 +68,5 @@ class Locator(LightningModule):
         """Weigh each placed label against what the locator finds without having memorised it."""
         raise InputError(f"The method {self.method} only transfers. Leave out --method and --model to use the default.")
 
-    def predict_step(self, task: Task) -> tuple[int, Any]:
-        return task.number, task.run()
+    def predict_step(self, share: Share) -> list[Any]:
+        return share.next()

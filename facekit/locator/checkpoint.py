@@ -9,6 +9,7 @@ import torch
 
 from facekit.errors import InputError
 from facekit.locator.base import Locator
+from facekit.locator.whole_file import save_whole
 
 FORMAT_VERSION = 1
 
@@ -16,8 +17,7 @@ FORMAT_VERSION = 1
 def save_locator(locator: Locator, path: Path) -> None:
     """Write tensors and plain data only, so that the file loads with `weights_only=True`."""
     record = {"facekit_format": FORMAT_VERSION, "method": locator.method, "settings": asdict(locator.settings)}
-    with path.open("wb") as file:
-        torch.save(record | {"facts": locator.facts, "state_dict": locator.state_dict()}, file)
+    save_whole(record | {"facts": locator.facts, "state_dict": locator.state_dict()}, path)
 
 
 def load_locator(path: Path, locator_class: Callable[[str], type[Locator]]) -> Locator:

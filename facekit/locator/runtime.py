@@ -1,11 +1,7 @@
 """How a locator's work reaches Lightning's Trainer, the work folder and TensorBoard."""
 
-import logging
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,11 +9,16 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.utilities import rank_zero_only
 from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 
+from facekit.errors import InputError
 from facekit.io.work_folder import WorkFolder
+from facekit.locator.driving import OwnSigterm, driving
 from facekit.locator.progress import Progress
+from facekit.locator.share import Share
+from facekit.locator.whole_file import WholeCheckpoints, save_whole
 from facekit.options.trainer import TrainerOptions
 
 Batch = TypeVar("Batch")
@@ -25,27 +26,9 @@ Value = TypeVar("Value")
 STEPS_BETWEEN_CHECKPOINTS = 250
 
 
-class Task:
-    """One batch's work. Lightning passes it to `predict_step` untouched."""
-
-    def __init__(self, number: int, run: Callable[[], Any]) -> None:
-        self.number, self.run = number, run
-
-
-@contextmanager
-def quiet_lightning() -> Iterator[None]:
-    """Hide Lightning's banners and its advice on worker processes, which a job's user cannot act on."""
-    logs = [logging.getLogger(f"lightning.{name}") for name in ("pytorch", "fabric", "pytorch.utilities.rank_zero")]
-    levels = [log.level for log in logs]
-    for log in logs:
-        log.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="lightning")
-            yield
-    finally:
-        for log, level in zip(logs, levels, strict=True):
-            log.setLevel(level)
+def rank() -> int:
+    """This process's number; 0 when it is the only one."""
+    return rank_zero_only.rank  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
@@ -105,10 +88,8 @@ class Runtime:
         if path.exists():
             return torch.load(path, weights_only=True)
         value = compute()
-        if not torch.distributed.is_initialized() or torch.distributed.get_rank() == 0:
-            self.work.mkdir(parents=True, exist_ok=True)
-            torch.save(value, path.with_suffix(".part"))
-            path.with_suffix(".part").replace(path)
+        if not rank():
+            save_whole(value, path)
         return value
 
     def map(
@@ -118,23 +99,42 @@ class Runtime:
         batches: Sequence[Batch],
         description: str,
         precision: str = "32-true",
+        *,
+        threads: bool = False,
     ) -> list[Value]:
         """Run `step` on each batch through `Trainer.predict`, and give every process all results, in order.
 
         While `step` runs, the module is on its device and gradients are off. Returned tensors come back on the CPU.
         Keep batches light (rows of a set, say), and read the media inside `step`.
+
+        Args:
+            threads: On a CPU, run one batch on each core, for steps whose operations are too small to use several.
+                Then `step` must change nothing that is shared, and draw from no shared generator.
         """
         if not batches:
             return []
-        tasks = [Task(number, partial(step, batch)) for number, batch in enumerate(batches)]
-        with quiet_lightning():
-            trainer = self._trainer(description, precision, logger=False, enable_checkpointing=False)
-            done = trainer.predict(module, DataLoader(tasks, batch_size=None, collate_fn=lambda task: task))  # type: ignore[arg-type]
-        shares: list[Any] = [done or []] * trainer.world_size
-        if trainer.world_size > 1:
-            torch.distributed.all_gather_object(shares, done or [])
-        results = dict(pair for share in shares for pair in share)
-        return [results[number] for number in range(len(tasks))]
+        with driving():
+            trainer = self._trainer(
+                description, precision, logger=False, enable_checkpointing=False, use_distributed_sampler=False
+            )
+            # Lightning's own sampler refuses fewer batches than processes.
+            processes = trainer.world_size
+            own = [batches[number] for number in range(trainer.global_rank, len(batches), processes)]
+            done: Any
+            try:
+                with Share(step, own, threads and self.accelerator == "cpu") as share:
+                    steps: Any = [share] * max(len(own), 1)
+                    done = trainer.predict(module, DataLoader(steps, batch_size=None, collate_fn=lambda same: same))
+            except (InputError, OSError) as error:
+                if not torch.distributed.is_initialized():
+                    raise
+                done = error
+        shares = [done] * processes
+        if processes > 1:
+            torch.distributed.all_gather_object(shares, done)
+        for failure in (one for one in shares if isinstance(one, Exception)):
+            raise failure
+        return [shares[number % processes][number // processes][0] for number in range(len(batches))]
 
     def fit(
         self, module: LightningModule, loader: DataLoader, description: str, precision: str = "32-true", **limits: Any
@@ -153,13 +153,14 @@ class Runtime:
                     last.parent, last.stem, every_n_train_steps=STEPS_BETWEEN_CHECKPOINTS, enable_version_counter=False
                 )
             )
-        with quiet_lightning():
+        with driving():
             trainer = self._trainer(
                 description,
                 precision,
                 callbacks,
                 logger=self.logger or False,
                 enable_checkpointing=bool(last),
+                plugins=[WholeCheckpoints()],
                 **limits,
             )
             trainer.fit(module, loader, ckpt_path=last if last and last.exists() else None, weights_only=True)
@@ -169,7 +170,7 @@ class Runtime:
             asdict(self.options) | {"accelerator": self.accelerator, "precision": precision} | more
         )
         return Trainer(
-            callbacks=[*callbacks, *([Progress(description)] if self.progress else [])],
+            callbacks=[*callbacks, OwnSigterm(), *([Progress(description)] if self.progress else [])],
             enable_progress_bar=False,
             enable_model_summary=False,
             inference_mode=False,

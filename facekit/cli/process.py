@@ -1,0 +1,38 @@
+"""What the command does to its own process, and a library must not do to its caller's."""
+
+import ctypes
+import gc
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from facekit.cli.lean_lightning import LeanLightning
+
+# glibc's mallopt: blocks up to 32 MB, its most, come from the heap, and 256 MB of the heap may lie free.
+MALLOC = {"M_TRIM_THRESHOLD": (-1, 256 << 20), "M_MMAP_THRESHOLD": (-3, 32 << 20)}
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which stops a command as Ctrl+C does."""
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise Terminated
+
+
+@contextmanager
+def own_process() -> Iterator[None]:
+    """Stop cleanly on SIGTERM, and spend less time on imports, page faults and the interpreter's exit."""
+    signal.signal(signal.SIGTERM, _terminate)
+    sys.meta_path.insert(0, LeanLightning())
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        for setting in MALLOC.values():
+            mallopt(*setting)
+    try:
+        yield
+    finally:
+        gc.freeze()  # or the exit searches every object of torch for garbage, several times
