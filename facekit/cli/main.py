@@ -45,7 +45,8 @@ def main(argv: Sequence[str] | None = None, command: str = "") -> int:
     command = parser.parse_args(words[:1] or ["--help"]).command
     try:
         with own_process() if argv is None else nullcontext():
-            _run(command, words[1:])
+            if (text := _run(command, words[1:])) and _is_first():
+                print(text)
     except InputError as error:
         print(f"facekit {command}: {error}", file=sys.stderr)
         return 2
@@ -59,15 +60,19 @@ def main(argv: Sequence[str] | None = None, command: str = "") -> int:
     return 0
 
 
-def _run(command: str, words: list[str]) -> None:
+def _run(command: str, words: list[str]) -> str | None:
+    """Run a command, and return what to print."""
     from facekit.cli.arguments import parse
 
     _, options_name, runner = COMMANDS[command]
     if options_name is None:
-        resolve_name(f"facekit.{runner}")(words)
-        return
+        return resolve_name(f"facekit.{runner}")(words)
     options = resolve_name(f"facekit.options.{options_name}")
     chosen = normalised(options(**parse(command, options, words)))
     result = resolve_name(f"facekit.{runner}")(chosen)
-    if hasattr(result, "describe"):
-        print(result.describe())
+    return result.describe() if hasattr(result, "describe") else None
+
+
+def _is_first() -> bool:
+    """Of several processes, only the first reports the result."""
+    return "lightning" not in sys.modules or not resolve_name("facekit.locator.processes:rank")()

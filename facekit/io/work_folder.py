@@ -2,11 +2,13 @@
 
 import json
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from facekit.errors import InputError
+from facekit.io.digests import code_key
 
 SUMMARY = "summary.json"
 HIDDEN = ".facekit-work"
@@ -26,7 +28,8 @@ class WorkFolder:
 
     @property
     def stages(self) -> Path:
-        return self.out / HIDDEN / self.key
+        """What other code left is never resumed."""
+        return self.out / HIDDEN / f"{self.key}-{code_key()}"
 
     @property
     def tensorboard(self) -> Path:
@@ -38,6 +41,15 @@ class WorkFolder:
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(parents=True)
         return draft
+
+    @contextmanager
+    def drafting(self) -> Iterator[Path]:
+        """A `draft` that is removed if it is not published, so that a full disk gets its space back."""
+        draft = self.draft()
+        try:
+            yield draft
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
     def publish(self, overwrite: bool) -> None:
         """Move the draft into place. The old summary goes first and the new one comes last."""

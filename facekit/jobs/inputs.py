@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from facekit.errors import InputError
+from facekit.io.digests import file_digest
 from facekit.io.formats import read_labels
 from facekit.io.meshes import read_mesh
-from facekit.io.photos import read_photo
+from facekit.io.photos import read_header, read_photo, read_reduced
 from facekit.labels import Item, LabelSet
 from facekit.options.reading import ReadOptions
 
@@ -73,14 +74,23 @@ def _try_media(item: Item, dimension: int) -> tuple[str, str, tuple[int, int] | 
     size = None
     try:
         if dimension == 2:
-            height, width, _ = read_photo(item).shape
-            size = width, height
+            size = _try_photo(item)
         else:
             read_mesh(item.media)
     except InputError as error:
         return str(error), "", None
-    with item.media.open("rb") as file:
-        return "", hashlib.file_digest(file, "sha256").hexdigest(), size
+    return "", file_digest(item.media), size
+
+
+def _try_photo(item: Item) -> tuple[int, int]:
+    """Decode a photo to its end, and return its (width, height). For a JPEG an eighth of that size will do."""
+    if item.media and item.media.suffix.lower() in (".jpg", ".jpeg") and (header := read_header(item.media)):
+        size = header.stored if item.stored_frame else header.displayed
+        if tuple(item.size or size) == size:
+            read_reduced(item, min(size) // 8 or 1)
+            return size
+    height, width, _ = read_photo(item).shape
+    return width, height
 
 
 def fit_to_learn_from(labels: LabelSet, include_test: bool) -> LabelSet:

@@ -1,47 +1,45 @@
 """What audit, correct and transfer share: from options to a learnt locator, and from findings to a run folder."""
 
-import hashlib
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import asdict
-from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import yaml
 
 from facekit.errors import InputError
+from facekit.io.digests import file_digest, key_of
 from facekit.io.result import Result, Suspects
 from facekit.io.run_folder import STATUS_NAMES, write_result
 from facekit.io.work_folder import WorkFolder, check_output
 from facekit.jobs.exports import Exports
 from facekit.jobs.inputs import KIND, fit_to_learn_from, learning_sets, read_input
 from facekit.jobs.reporting import Reporting
+from facekit.jobs.run import Run
 from facekit.labels import LabelSet
 from facekit.labels.name_conflicts import check_names
 from facekit.locator.results import Findings
 from facekit.metrics.replicates import replicate_discrepancy
 from facekit.options.jobs import JobOptions
+from facekit.options.methods import DEFAULT_METHOD
 from facekit.options.plain import as_config
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from facekit.locator.base import Locator
-    from facekit.locator.runtime import Runtime
 
 NOT_IN_KEY = ("out", "overwrite", "progress", "truth", "anonymous", "decisions")
 
 
-class Job:
-    """One run. Making it reads and checks the inputs; torch is imported only after they have passed."""
+class Job(Run):
+    """Making it reads and checks the inputs; torch is imported only after they have passed."""
+
+    options: JobOptions
 
     def __init__(self, name: str, data: str, out: str, options: JobOptions) -> None:
-        self.name, self.options, self.started = name, options, time.perf_counter()
-        self.timings: dict[str, float] = {}
+        super().__init__(name, options)
         self.locator: Locator | None = None
         if options.model and options.source:
             raise InputError("A model stands in for its sources. Give --model or --source, not both.")
@@ -68,24 +66,12 @@ class Job:
         self.reporting = Reporting(self.data.labels, Path(data), Path(out), options)
         self.work = WorkFolder(Path(out), self._key())
 
-    @contextmanager
-    def timed(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.timings[stage] = round(time.perf_counter() - start, 2)
-
-    @cached_property
-    def runtime(self) -> "Runtime":
-        from facekit.locator.runtime import Runtime
-
-        return Runtime.at(self.work, self.options.trainer, self.options.seed, self.options.progress)
-
     def learn(self, method: str | None) -> "Locator":
         """Load the model, or learn the method from the sources and the data."""
         self.data.require_media()
         import torch
 
-        from facekit.jobs.methods import DEFAULT_METHOD, locator_class, new_locator, settings_among
+        from facekit.jobs.methods import locator_class, new_locator, settings_among
         from facekit.locator.checkpoint import load_locator
 
         torch.manual_seed(self.options.seed)
@@ -122,26 +108,25 @@ class Job:
         entries: Mapping[str, Any] | None = None,
     ) -> Result:
         """Write the run folder. `findings.flags` count rows of `labels`; `entries` go into the summary."""
-        from lightning.pytorch.utilities import rank_zero_only
-
         from facekit.locator.checkpoint import save_locator
 
         summary = self._summary(labels, findings, suspects) | dict(entries or {})
         old_points = self.data.labels.in_scheme(labels.scheme).points
         result = Result(self.work.out, labels, old_points, summary, suspects, tables or {})
-        if rank_zero_only.rank:  # type: ignore[attr-defined]
-            return result
-        draft = self.work.draft()
-        with self.timed("write"):
-            if self.locator is not None:
-                save_locator(self.locator, draft / "model.ckpt")
-            (draft / "config.yaml").write_text(yaml.safe_dump(summary["settings"], sort_keys=False), "utf-8")
-            self._log(summary)
-        self.timings["total"] = round(time.perf_counter() - self.started, 2)
-        with self.reporting.finishing(result, draft) as result:
-            result = self.exports.write(result, draft)
-            write_result(result, draft)
-            self.work.publish(self.options.overwrite)
+        with self.drafting(summary["settings"]) as draft:
+            if draft is None:
+                return result
+            settings = {"method": summary["method"]}
+            with self.timed("write"):
+                if self.locator is not None:
+                    save_locator(self.locator, draft / "model.ckpt")
+                    settings |= asdict(self.locator.settings)
+            self.log(settings, {**summary["counts"]["points"], **summary["statistics"]})
+            self.close()
+            with self.reporting.finishing(result, draft) as result:
+                result = self.exports.write(result, draft)
+                write_result(result, draft)
+                self.work.publish(self.options.overwrite)
         return result
 
     def _summary(self, labels: LabelSet, findings: Findings, suspects: Suspects | None) -> dict[str, Any]:
@@ -177,15 +162,6 @@ class Job:
             "settings": as_config(self.options) | {"overwrite": False},
         }
 
-    def _log(self, summary: Mapping[str, Any]) -> None:
-        """Put the settings beside the results in TensorBoard, and close its file."""
-        if logger := self.runtime.logger:
-            settings = asdict(self.locator.settings) if self.locator is not None else {}
-            figures = {**summary["counts"]["points"], **summary["statistics"]}
-            numbers = {f"result/{name}": value for name, value in figures.items() if isinstance(value, int | float)}
-            logger.log_hyperparams({"job": self.name, "method": summary["method"], **settings}, numbers)
-            logger.finalize("success")
-
     def _check_kind(self, what: str, dimension: int) -> None:
         data = self.data.labels
         if dimension != data.dimension:
@@ -193,6 +169,5 @@ class Job:
 
     def _key(self) -> str:
         settings = {name: value for name, value in asdict(self.options).items() if name not in NOT_IN_KEY}
-        described = (self.name, version("facekit"), settings, [one.digest for one in (self.data, *self.sources)])
-        model = Path(self.options.model).read_bytes() if self.options.model else b""
-        return hashlib.sha256(repr(described).encode() + model).hexdigest()[:12]
+        model = self.options.model and file_digest(Path(self.options.model))
+        return key_of(self.name, settings, model, [one.digest for one in (self.data, *self.sources)])

@@ -1,4 +1,4 @@
-"""The methods by name. A new locator takes one line here."""
+"""From a method's name and a job's options to a locator."""
 
 from dataclasses import replace
 from pkgutil import resolve_name
@@ -6,23 +6,14 @@ from typing import Any
 
 from facekit.errors import InputError
 from facekit.locator.base import Locator
-
-METHODS = {
-    "voting": "facekit.photos.voting_locator:VotingLocator",
-    "heatmap": "facekit.photos.heatmap_locator:HeatmapLocator",
-    "template": "facekit.scans.srilf_locator:TemplateLocator",
-    "svr": "facekit.scans.srilf_locator:SvrLocator",
-    "lscu": "facekit.scans.lscu_locator:LscuLocator",
-    "consensus": "facekit.scans.consensus_locator:ConsensusLocator",
-}
-DEFAULT_METHOD = {2: "heatmap", 3: "consensus"}
+from facekit.options.methods import METHODS
 
 
 def locator_class(method: str) -> type[Locator]:
     """Import a method's module, and return its class."""
     if method not in METHODS:
         raise InputError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
-    return resolve_name(METHODS[method])
+    return resolve_name(METHODS[method][0])
 
 
 def settings_among(options: object, kind: type[Locator]) -> Any:

@@ -15,7 +15,8 @@ DIGITS = 3  # kept beyond the first digit of a point's uncertainty
 
 def spread(answer: Answer, readable: NDArray[np.bool_]) -> Answer:
     """Give each (n, L, ...) array of an estimate or a verdict one row for every item, and renumber its flags."""
-    changes: dict = {"flags": {int(np.flatnonzero(readable)[row]): why for row, why in answer.flags.items()}}
+    rows = np.flatnonzero(readable)
+    changes: dict = {"flags": {int(rows[row]): why for row, why in answer.flags.items()}}
     for field in fields(answer):
         if isinstance(values := getattr(answer, field.name), np.ndarray) and values.ndim > 1:
             changes[field.name] = np.full((len(readable), *values.shape[1:]), NOTHING[values.dtype.kind], values.dtype)

@@ -9,13 +9,14 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import TensorBoardLogger
-from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 
 from facekit.errors import InputError
 from facekit.io.work_folder import WorkFolder
 from facekit.locator.driving import OwnSigterm, driving
+from facekit.locator.processes import gathered, rank, together
 from facekit.locator.progress import Progress
 from facekit.locator.share import Share
 from facekit.locator.whole_file import WholeCheckpoints, save_whole
@@ -24,11 +25,6 @@ from facekit.options.trainer import TrainerOptions
 Batch = TypeVar("Batch")
 Value = TypeVar("Value")
 STEPS_BETWEEN_CHECKPOINTS = 250
-
-
-def rank() -> int:
-    """This process's number; 0 when it is the only one."""
-    return rank_zero_only.rank  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
@@ -120,20 +116,10 @@ class Runtime:
             # Lightning's own sampler refuses fewer batches than processes.
             processes = trainer.world_size
             own = [batches[number] for number in range(trainer.global_rank, len(batches), processes)]
-            done: Any
-            try:
-                with Share(step, own, threads and self.accelerator == "cpu") as share:
-                    steps: Any = [share] * max(len(own), 1)
-                    done = trainer.predict(module, DataLoader(steps, batch_size=None, collate_fn=lambda same: same))
-            except (InputError, OSError) as error:
-                if not torch.distributed.is_initialized():
-                    raise
-                done = error
-        shares = [done] * processes
-        if processes > 1:
-            torch.distributed.all_gather_object(shares, done)
-        for failure in (one for one in shares if isinstance(one, Exception)):
-            raise failure
+            with together(), Share(step, own, threads and self.accelerator == "cpu") as share:
+                steps: Any = [share] * max(len(own), 1)
+                done: Any = trainer.predict(module, DataLoader(steps, batch_size=None, collate_fn=lambda same: same))
+        shares = gathered(done) if processes > 1 else [done]
         return [shares[number % processes][number // processes][0] for number in range(len(batches))]
 
     def fit(
@@ -169,10 +155,13 @@ class Runtime:
         arguments: dict[str, Any] = (
             asdict(self.options) | {"accelerator": self.accelerator, "precision": precision} | more
         )
-        return Trainer(
-            callbacks=[*callbacks, OwnSigterm(), *([Progress(description)] if self.progress else [])],
-            enable_progress_bar=False,
-            enable_model_summary=False,
-            inference_mode=False,
-            **arguments,
-        )
+        try:
+            return Trainer(
+                callbacks=[*callbacks, OwnSigterm(), *([Progress(description)] if self.progress else [])],
+                enable_progress_bar=False,
+                enable_model_summary=False,
+                inference_mode=False,
+                **arguments,
+            )
+        except (MisconfigurationException, ValueError) as error:
+            raise InputError(f"The trainer options do not fit this machine. Lightning says: {error}") from error

@@ -1,12 +1,12 @@
 """The options of the three jobs. The command line and the Python functions are both made from these classes."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 from facekit.options.consensus import ConsensusSettings
 from facekit.options.consistency import ConsistencyOptions
 from facekit.options.export import ExportOptions
 from facekit.options.heatmap import HeatmapSettings
+from facekit.options.methods import CorrectMethod, TransferMethod
 from facekit.options.reading import ReadOptions
 from facekit.options.report import ReportOptions
 from facekit.options.srilf import SrilfSettings
@@ -64,7 +64,7 @@ class CorrectOptions(JobOptions, ExportOptions):
 
     data: str
     out: str
-    method: Literal["heatmap", "consensus", "lscu"] | None = None
+    method: CorrectMethod | None = None
     radius: float | None = None
     srilf: SrilfSettings = field(default_factory=SrilfSettings)
 
@@ -82,7 +82,7 @@ class TransferOptions(JobOptions, ExportOptions):
 
     target: str
     out: str
-    method: Literal["voting", "heatmap", "template", "svr", "consensus"] | None = None
+    method: TransferMethod | None = None
     radius: float | None = None
     voting: VotingSettings = field(default_factory=VotingSettings)
     srilf: SrilfSettings = field(default_factory=SrilfSettings)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from facekit.errors import InputError
+
 
 @dataclass(frozen=True)
 class TrainerOptions:
@@ -20,3 +22,7 @@ class TrainerOptions:
     num_nodes: int = 1
     strategy: str = "auto"
     precision: str | None = None
+
+    def __post_init__(self) -> None:
+        if any(word in self.strategy for word in ("spawn", "fork", "notebook")):
+            raise InputError(f"trainer.strategy {self.strategy} cannot hand results back. Give `ddp` or `auto`.")

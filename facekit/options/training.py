@@ -6,6 +6,7 @@ from typing import Literal
 from facekit.errors import InputError
 from facekit.options.consensus import ConsensusSettings
 from facekit.options.heatmap import HeatmapSettings
+from facekit.options.methods import TransferMethod
 from facekit.options.reading import ReadOptions
 from facekit.options.srilf import SrilfSettings
 from facekit.options.trainer import TrainerOptions
@@ -22,7 +23,7 @@ class ModelOptions:
         checkpoint: A model.ckpt to evaluate on `data.target`, instead of a method.
     """
 
-    method: Literal["voting", "heatmap", "template", "svr", "consensus"] | None = None
+    method: TransferMethod | None = None
     radius: float | None = None
     checkpoint: str | None = None
     voting: VotingSettings = field(default_factory=VotingSettings)

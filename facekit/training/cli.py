@@ -7,7 +7,6 @@ from typing import NoReturn
 
 import yaml
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
-from lightning.pytorch.utilities import rank_zero_only
 
 from facekit.errors import InputError
 from facekit.experiments.base import Experiment
@@ -62,27 +61,20 @@ class RunCLI(LightningCLI):
         self.datamodule = LabelData(self.options)
 
 
-def train(argv: Sequence[str]) -> None:
-    """Run `facekit train`."""
+def train(argv: Sequence[str]) -> str:
+    """Run `facekit train`, and return what to print."""
     cli = RunCLI(
         "train", "Learn a method from labelled sets, and save a model.ckpt that the jobs' --model takes.", argv
     )
     if cli.experiment:
         raise InputError("An experiment trains its own models. Run this config with `facekit evaluate`.")
-    show(training.train(cli.options, cli.datamodule))
+    return training.train(cli.options, cli.datamodule)
 
 
-def evaluate(argv: Sequence[str]) -> None:
-    """Run `facekit evaluate`."""
+def evaluate(argv: Sequence[str]) -> str:
+    """Run `facekit evaluate`, and return what to print."""
     cli = RunCLI("evaluate", "Score a method or label files against a truth, or repeat a paper's experiments.", argv)
     if cli.experiment:
         described = yaml.safe_load(cli.parser.dump(cli.config))["experiment"]
-        show(evaluation.run_experiment(cli.options, cli.experiment, described))
-    else:
-        show(evaluation.evaluate(cli.options, cli.datamodule))
-
-
-@rank_zero_only
-def show(text: str) -> None:
-    """Print once, however many processes run."""
-    print(text)
+        return evaluation.run_experiment(cli.options, cli.experiment, described)
+    return evaluation.evaluate(cli.options, cli.datamodule)

@@ -8,9 +8,9 @@ from lightning import LightningDataModule
 from facekit.errors import InputError
 from facekit.jobs.inputs import KIND, Input, learning_sets, read_input
 from facekit.labels import LabelSet
+from facekit.locator.processes import rank
 from facekit.options.training import RunOptions
 from facekit.synthetic import write_photos, write_scans
-from facekit.training.run import rank
 
 
 class LabelData(LightningDataModule):

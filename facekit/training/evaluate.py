@@ -1,6 +1,5 @@
 """Score a method or label files against a truth, or run an experiment."""
 
-import hashlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from facekit.errors import InputError
 from facekit.experiments.base import Experiment
+from facekit.io.digests import file_digest
 from facekit.io.formats import read_labels
 from facekit.io.result import Result
 from facekit.io.run_folder import STATUS_NAMES, is_run_folder, read_result, write_result
@@ -24,7 +24,7 @@ from facekit.locator.checkpoint import load_locator
 from facekit.options.training import RunOptions
 from facekit.training.data import LabelData
 from facekit.training.figures import draw_errors, log_errors
-from facekit.training.run import Run, digest
+from facekit.training.run import ConfigRun, run_key
 from facekit.training.scores import UNITS, Score, Scorer, shared_items
 from facekit.training.train import already_trained, learn, training_key, untrained
 
@@ -32,7 +32,7 @@ from facekit.training.train import already_trained, learn, training_key, untrain
 def run_experiment(options: RunOptions, experiment: Experiment, described: dict[str, Any]) -> str:
     """Run an experiment, whose class_path and init_args are `described`, and return what to print."""
     check_output(Path(options.out), [], options.overwrite)
-    run = Run("evaluate", Path(options.out), digest(options, described), options)
+    run = ConfigRun("evaluate", Path(options.out), run_key(options, described), options)
     run.config["experiment"] = run.summary["experiment"] = described
     with run.writing() as folder:
         experiment.run(folder, run.runtime)
@@ -56,8 +56,8 @@ def evaluate(options: RunOptions, data: LabelData) -> str:
     scores = {path: score_file(path, scorer, data) for path in data.files.labels}
 
     locator, key = choose_locator(options, data)
-    run = Run(
-        "evaluate", out, digest(options, key, options.data, data.target and data.target.digest), options, data.warnings
+    run = ConfigRun(
+        "evaluate", out, run_key(options, key, options.data, data.target and data.target.digest), options, data.warnings
     )
     found, settings = None, {}
     if locator is not None:
@@ -119,15 +119,14 @@ def choose_locator(options: RunOptions, data: LabelData) -> tuple[Locator | None
     if path := options.model.checkpoint:
         locator = load_locator(Path(path), locator_class)
         data.check_kind(path, locator.dimension)
-        with Path(path).open("rb") as file:
-            return locator, hashlib.file_digest(file, "sha256").hexdigest()
+        return locator, file_digest(Path(path))
     if options.model.method:
         locator = untrained(options, data)
         return locator, training_key(locator, options, data)
     return None, ""
 
 
-def predict(locator: Locator, data: LabelData, run: Run) -> LabelSet:
+def predict(locator: Locator, data: LabelData, run: ConfigRun) -> LabelSet:
     """Locate the target's landmarks or, without a target, cross-validate on the first source."""
     options = run.options
     if data.target is None:

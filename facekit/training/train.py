@@ -14,7 +14,7 @@ from facekit.locator.checkpoint import load_locator, save_locator
 from facekit.locator.runtime import Runtime
 from facekit.options.training import RunOptions
 from facekit.training.data import LabelData
-from facekit.training.run import Run, digest
+from facekit.training.run import ConfigRun, run_key
 
 
 def train(options: RunOptions, data: LabelData) -> str:
@@ -25,7 +25,7 @@ def train(options: RunOptions, data: LabelData) -> str:
     data.prepare_data()
     data.setup("fit")
     locator = untrained(options, data)
-    run = Run("train", Path(options.out), training_key(locator, options, data), options, data.warnings)
+    run = ConfigRun("train", Path(options.out), training_key(locator, options, data), options, data.warnings)
     learn(locator, data, run.runtime)
     counts = {"items": sum(map(len, data.learning_sets)), "landmarks": len(locator.scheme)}
     run.summary |= {"method": locator.method, "counts": counts}
@@ -53,7 +53,7 @@ def learn(locator: Locator, data: LabelData, runtime: Runtime) -> None:
 
 def training_key(locator: Locator, options: RunOptions, data: LabelData) -> str:
     """Changes with whatever would change the model."""
-    return digest(options, locator.method, locator.settings, data.files.include_test, [s.digest for s in data.sources])
+    return run_key(options, locator.method, locator.settings, data.files.include_test, [s.digest for s in data.sources])
 
 
 def already_trained(locator: Locator, options: RunOptions, data: LabelData) -> Locator | None:

@@ -86,15 +86,7 @@ def test_a_config_is_still_understood(stored, run):
 @pytest.mark.parametrize("run", REVIEWED)
 def test_a_review_goes_on_and_can_undo_old_decisions(stored, run, tmp_path):
     folder = shutil.copytree(stored, tmp_path / "copy") / run
-    assert [decision.action for decision in read_log(folder)] == [
-        "move",
-        "accept",
-        "keep",
-        "absent",
-        "move",
-        "undo",
-        "move",
-    ]
+    assert " ".join(decision.action for decision in read_log(folder)) == "move accept keep absent move undo move"
     session = Session(folder)
     assert [session.undo() for _ in range(6)] == [(3, 7), (2, 4), (1, 3), (1, 2), (0, 1), None]
     session.save(session.snapshot())

@@ -1,0 +1,38 @@
+"""What the processes of one run tell each other. With a single process there is nothing to tell."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from lightning.pytorch.utilities import rank_zero_only
+from torch import distributed
+
+from facekit.errors import InputError
+
+Value = TypeVar("Value")
+
+
+def rank() -> int:
+    """This process's number; 0 when it is the only one."""
+    return rank_zero_only.rank  # type: ignore[attr-defined]
+
+
+def gathered(value: Value) -> list[Value]:
+    """Every process's value, by rank."""
+    if not distributed.is_available() or not distributed.is_initialized():
+        return [value]
+    values: list[Any] = [None] * distributed.get_world_size()
+    distributed.all_gather_object(values, value)
+    return values
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Wait for all processes at the end. Bad input or a failed write in one of them is raised in each."""
+    failure = None
+    try:
+        yield
+    except (InputError, OSError) as error:
+        failure = error
+    for failed in filter(None, gathered(failure)):
+        raise failure or failed
