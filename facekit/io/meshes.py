@@ -37,17 +37,35 @@ class Mesh:
 def weld(vertices: ArrayLike, faces: ArrayLike = (), colours: NDArray[np.uint8] | None = None) -> Mesh:
     """Merge equal vertices, and drop those that are not finite with the faces that use them. Order is kept."""
     points = np.asarray(vertices, dtype=np.float64).reshape(-1, 3)
-    finite = np.flatnonzero(np.isfinite(points).all(1))
-    order = finite[np.lexsort(points[finite].T)]
-    starts = np.ones(len(order), dtype=bool)
-    starts[1:] = (points[order[1:]] != points[order[:-1]]).any(1)
-    kept = np.sort(order[starts])
-    index = np.full(len(points), -1)
-    index[kept] = np.arange(len(kept))
-    index[order] = index[order[starts]][starts.cumsum() - 1]
-    triangles = index[np.asarray(faces, dtype=np.int64).reshape(-1, 3)]
-    whole = ((triangles >= 0) & (triangles != np.roll(triangles, 1, axis=1))).all(1)
-    return Mesh(points[kept], triangles[whole], None if colours is None else colours[kept])
+    triangles = np.asarray(faces, dtype=np.int64).reshape(-1, 3)
+    first = _first_copies(points)
+    kept = first == np.arange(len(points))
+    if not kept.all():
+        triangles = np.where(first < 0, -1, kept.cumsum()[first] - 1)[triangles]
+        points, colours = points[kept], None if colours is None else colours[kept]
+    a, b, c = triangles.T
+    whole = (a != b) & (b != c) & (c != a) & ((a | b | c) >= 0)
+    return Mesh(points, triangles if whole.all() else triangles[whole], colours)
+
+
+def _first_copies(points: NDArray[np.float64]) -> NDArray[np.intp]:
+    """(V,) the first vertex that equals each one, or -1 where it is not finite.
+
+    Equal vertices have equal sums, and one number sorts much faster than three.
+    """
+    with np.errstate(invalid="ignore", over="ignore"):
+        sums = points[:, 0] / np.pi + points[:, 1] / np.e**2 + points[:, 2] / np.sqrt(7)
+    first = np.where(np.isfinite(sums), np.arange(len(points)), -1)
+    order = np.argsort(sums)
+    tied = np.flatnonzero(sums[order[1:]] == sums[order[:-1]])
+    alike = np.zeros(len(points), dtype=bool)
+    alike[order[tied]] = alike[order[tied + 1]] = True
+    rows = np.flatnonzero(alike & (first >= 0))
+    rows = rows[np.lexsort(points[rows].T)]
+    starts = np.ones(len(rows), dtype=bool)
+    starts[1:] = (points[rows[1:]] != points[rows[:-1]]).any(1)
+    first[rows] = rows[starts][starts.cumsum() - 1]
+    return first
 
 
 def read_mesh(path: Path | str) -> Mesh:
@@ -124,7 +142,9 @@ def _read_trimesh(path: Path) -> Parts:
         if isinstance(part, trimesh.Trimesh | trimesh.PointCloud):
             paint = getattr(part.visual, "vertex_colors", ()) if getattr(part.visual, "kind", "") == "vertex" else ()
             colours = np.asarray(paint)[:, :3] if np.ndim(paint) == 2 else None
-            parts.append((trimesh.transform_points(part.vertices, pose), getattr(part, "faces", ()), colours))
+            points = np.asarray(part.vertices)
+            points = points if np.array_equal(pose, np.eye(4)) else points @ pose[:3, :3].T + pose[:3, 3]
+            parts.append((points, getattr(part, "faces", ()), colours))
     if sum(len(part[0]) for part in parts) < counts[0] or sum(np.size(part[1]) for part in parts) < 3 * counts[1]:
         raise InputError(f"is cut short: its header announces {counts[0]:,} vertices and {counts[1]:,} faces.")
     return parts
@@ -149,7 +169,7 @@ def _read_vtk(path: Path) -> Parts:
     try:
         import pyvista
     except ImportError:
-        raise InputError("needs pyvista. Install facekit with its `vtk` extra, or save the scan as PLY.") from None
+        raise InputError('needs the `vtk` extra. Run `pip install "pyvista>=0.44"`, or save the scan as PLY.') from None
 
     if path.suffix.lower() in (".wrl", ".vrml"):
         from vtkmodules.vtkIOImport import vtkVRMLImporter

@@ -12,6 +12,7 @@ from facekit.labels import LabelSet
 
 MOST_BYTES = 300 * 2**20  # Of a larger set, an evenly spread sample of scans is checked.
 MOST_VERTICES = 20_000
+MOST_POINTS = 64
 NEAR = 0.04  # Distances are in RMS radii of the scan.
 FAR = 0.5
 SCALES = (1, 1000, 0.001, 10, 0.1, 100, 0.01, 1e6, 1e-6, 25.4, 1 / 25.4)
@@ -19,18 +20,31 @@ SCALES = (1, 1000, 0.001, 10, 0.1, 100, 0.01, 1e6, 1e-6, 25.4, 1 / 25.4)
 
 def distance_to(mesh: Mesh) -> Callable[[NDArray[np.float64]], float]:
     """A measure of points (P, 3): their median distance beyond the vertices' own spacing, in RMS radii of the scan."""
-    from scipy.spatial import KDTree
+    vertices = _sample(mesh.vertices, MOST_VERTICES).T.copy()
+    centre = vertices.mean(1)
+    vertices -= centre[:, None]
+    squares = (vertices**2).sum(0)
+    radius = np.sqrt(squares.mean()) or 1.0
 
-    vertices = mesh.vertices[:: -(-len(mesh.vertices) // MOST_VERTICES)]
-    tree = KDTree(vertices, balanced_tree=False)
-    radius = np.sqrt(vertices.var(0).sum()) or 1.0
-    spacing = np.median(tree.query(vertices[:: -(-len(vertices) // 100)], 2)[0][:, 1])
+    def nearest(points: NDArray[np.float64], rank: int = 0) -> float:
+        """The median distance to the closest vertex, or the next one. So few points do not pay for a tree."""
+        gaps = -2 * points @ vertices
+        gaps += squares
+        for _ in range(rank):
+            gaps[np.arange(len(gaps)), gaps.argmin(1)] = np.inf
+        return float(np.median(np.sqrt((gaps.min(1) + (points**2).sum(1)).clip(0))))
+
+    spacing = nearest(_sample(vertices.T, MOST_POINTS // 2), rank=1)
 
     def distance(points: NDArray[np.float64]) -> float:
         placed = points[np.isfinite(points).all(1)]
-        return float(max(np.median(tree.query(placed)[0]) - spacing, 0) / radius) if len(placed) else 0.0
+        return max(nearest(_sample(placed, MOST_POINTS) - centre) - spacing, 0) / radius if len(placed) else 0.0
 
     return distance
+
+
+def _sample(points: NDArray[np.float64], most: int) -> NDArray[np.float64]:
+    return points[:: -(-len(points) // most)]
 
 
 def check_placement(labels: LabelSet, reading: Reading) -> None:

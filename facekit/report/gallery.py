@@ -1,6 +1,5 @@
 """The worst items as pictures."""
 
-import base64
 import io
 from dataclasses import dataclass
 
@@ -13,9 +12,11 @@ from facekit.io.meshes import read_mesh
 from facekit.io.photos import read_photo
 from facekit.io.result import Result
 from facekit.labels import Item, Status
+from facekit.report.camera import Camera, framing, viewing_axes
+from facekit.report.charts import data_url
 from facekit.report.doubt import doubt, item_sizes, proposals
-from facekit.report.shading import BACKDROP, Camera, framing, lie_behind, shade, viewing_axes
-from facekit.report.wording import counted, item_name, number, own_unit
+from facekit.report.shading import BACKDROP, shade
+from facekit.report.wording import counted, item_name, landmark_name, number, own_unit
 
 SIDE = 440
 MOST_PICTURES = {2: 12, 3: 8}
@@ -105,7 +106,7 @@ def cards(result: Result, draw: bool) -> list[Card]:
             ]
             dots = [point for i, point in enumerate(after) if point and i not in marked and not covered[i]]
         media = item.media.name if item.media and item.media.stem != item.id else ""
-        finding = f"{labels.scheme.names[column]}: {reason}"
+        finding = f"{landmark_name(labels.scheme.names[column])}: {reason}"
         made.append(Card(item_name(item), media, finding, " ".join(filter(None, details)), picture, dots, marks))
     return made
 
@@ -129,14 +130,14 @@ def _picture(
         elif read and item.media:
             mesh = read_mesh(item.media)
             axes = viewing_axes(mesh.vertices, spot, span / 4)
-            picture = Image.fromarray(shade(mesh, camera := Camera(centre, axes, span, SIDE)))
-            covered = lie_behind(new, mesh, camera)
+            shaded = shade(mesh, camera := Camera(centre, axes, span, SIDE))
+            picture, covered = Image.fromarray(shaded.pixels), shaded.hides(camera.project(new))
     except InputError:
         pass  # The summary lists media that cannot be read; the card shows the points alone.
     url = ""
     if picture:
         picture.save(jpeg := io.BytesIO(), "JPEG", quality=85)
-        url = "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
+        url = data_url("image/jpeg", jpeg.getvalue())
     return url, Camera(centre, axes, span, SIDE), covered
 
 

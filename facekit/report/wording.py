@@ -22,6 +22,11 @@ def item_name(item: Item) -> str:
     return f"{item.id} ({', '.join(details)})" if details else item.id
 
 
+def landmark_name(name: str) -> str:
+    """A bare number would read as a count."""
+    return f"point {name}" if name.isdigit() else name
+
+
 def own_unit(dimension: int) -> str:
     """The unit of the labels themselves. A scan's file does not name it."""
     return " px" if dimension == 2 else " units"

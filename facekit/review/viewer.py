@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from facekit.io.run_folder import STATUS_NAMES
 from facekit.labels import LabelSet
-from facekit.report.shading import framing, viewing_axes
+from facekit.report.camera import framing, viewing_axes
 from facekit.review.media import Media
 
 ui.scene  # noqa: B018  Loading this element puts NiceGUI's three.js into the page's import map.
