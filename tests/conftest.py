@@ -5,6 +5,8 @@ import pytest
 import torch
 from hypothesis import settings
 
+from tests import simulated_gpu
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -18,6 +20,11 @@ def data():
     return folder
 
 
-@pytest.fixture(params=["cpu", *(["cuda"] if torch.cuda.is_available() else [])])
+@pytest.fixture(params=["cpu", "cuda" if torch.cuda.is_available() else "simulated"])
 def device(request):
-    return torch.device(request.param)
+    """The CPU, and then a GPU or its simulation."""
+    if request.param == "simulated":
+        with simulated_gpu.watching():
+            yield simulated_gpu.DEVICE
+    else:
+        yield torch.device(request.param)

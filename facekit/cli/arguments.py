@@ -1,6 +1,7 @@
 """A command's arguments, made from its options class."""
 
 import inspect
+import re
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NoReturn
@@ -10,6 +11,7 @@ from jsonargparse import ArgumentParser
 from facekit.errors import InputError
 
 POSITIONAL = ("data", "target", "folder")
+FOREMOST = {*POSITIONAL, "out", "source", "model", "method", "to", "media", "overwrite"}
 
 
 class Parser(ArgumentParser):
@@ -18,12 +20,19 @@ class Parser(ArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         raise InputError(f"{message}\nSee `{self.prog} --help`.")
 
+    def format_help(self) -> str:
+        """Spell the options as `_spelt_out` takes them and the manual writes them: with dashes, and flags bare."""
+        text = super().format_help().replace(" {true,false}", "")
+        return re.sub(r"--[\w.]+", lambda name: name[0].replace("_", "-"), text)
+
 
 def parse(command: str, options: type, argv: Sequence[str]) -> dict[str, Any]:
     """Read the arguments and any `--config` file into keyword arguments for `options`."""
     parser = Parser(prog=f"facekit {command}", description=inspect.cleandoc(options.__doc__ or "").split("\n\n")[0])
     parser.add_argument("--config", action="config", help="A YAML file with any of these options.")
-    parser.add_class_arguments(options, as_group=False)
+    names = {field.name for field in fields(options)}
+    for skipped in (names - FOREMOST, names & FOREMOST):
+        parser.add_class_arguments(options, as_group=False, skip=set(skipped))
     first = next((field.name for field in fields(options) if field.name in POSITIONAL), None)
     defaults = parser.get_defaults()
     if first:
@@ -47,6 +56,9 @@ def _spelt_out(argv: Sequence[str], defaults: Any, first: str | None) -> list[st
             word = f"--{first}={word}"
         name, equals, value = word.removeprefix("--").partition("=")
         name = name.replace("-", "_")
+        if name == "print_config":
+            spelt.append(f"--{name}{equals}{value}")
+            continue
         if name not in defaults and name != "config":
             spelt += [word, *(words.pop(0) for _ in words[:1] if not words[0].startswith("-"))]
             continue

@@ -19,14 +19,14 @@ class Terminated(KeyboardInterrupt):
     """SIGTERM, which stops a command as Ctrl+C does."""
 
 
-def _terminate(*_: object) -> NoReturn:
+def terminate(*_: object) -> NoReturn:
     raise Terminated
 
 
 @contextmanager
 def own_process() -> Iterator[None]:
     """Stop cleanly on SIGTERM, and spend less time on imports, page faults and the interpreter's exit."""
-    signal.signal(signal.SIGTERM, _terminate)
+    signal.signal(signal.SIGTERM, terminate)
     sys.meta_path.insert(0, LeanLightning())
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):

@@ -1,5 +1,7 @@
 """A job's result in memory: what the run folder and the report are made from."""
 
+import os
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from facekit.labels import LabelSet
+from facekit.labels import LabelSet, Status
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -61,10 +63,22 @@ class Result:
         """A few lines for the terminal."""
         counts = self.summary["counts"]
         points = ", ".join(f"{count:,} {status}" for status, count in counts["points"].items() if count)
-        lines = [f"{counts['items']:,} items with {counts['landmarks']} landmarks: {points or 'no points'}."]
+        items, landmarks = _counted(counts["items"], "item"), _counted(counts["landmarks"], "landmark")
+        lines = [f"{items} with {landmarks}: {points or 'no points'}."]
         if self.suspects is not None:
-            lines.append(f"{counts['suspects']:,} points look wrong; suspects.csv ranks them all.")
+            undecided = self.labels.placed & (self.labels.status != Status.REVIEWED)
+            wrong = _counted(int((self.suspects.wrong & undecided).sum()), "point looks", "points look")
+            lines.append(f"{wrong} wrong; suspects.csv ranks them all.")
         if flagged := len(self.summary["flagged"]):
-            lines.append(f"{flagged:,} items are flagged as a whole; summary.json says why.")
+            lines.append(f"{_counted(flagged, 'item is', 'items are')} flagged as a whole; summary.json says why.")
         lines += [f"Warning: {warning}" for warning in self.summary["warnings"]]
-        return "\n".join([*lines, f"Open {self.folder / 'report.html'}"])
+        review = f"To go through the most doubtful points: facekit review {_quoted(self.folder)}"
+        return "\n".join([*lines, f"Open {self.folder / 'report.html'}", review])
+
+
+def _quoted(path: Path) -> str:
+    return shlex.quote(str(path)) if os.name == "posix" else f'"{path}"'
+
+
+def _counted(count: int, one: str, several: str = "") -> str:
+    return f"{count:,} {one if count == 1 else several or one + 's'}"

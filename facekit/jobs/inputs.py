@@ -15,7 +15,7 @@ from facekit.io.digests import file_digest
 from facekit.io.formats import read_labels
 from facekit.io.meshes import read_mesh
 from facekit.io.photos import read_header, read_photo, read_reduced
-from facekit.labels import Item, LabelSet
+from facekit.labels import Item, LabelSet, Status
 from facekit.options.reading import ReadOptions
 
 KIND = {2: "photos", 3: "scans"}
@@ -96,6 +96,17 @@ def _try_photo(item: Item) -> tuple[int, int]:
 def fit_to_learn_from(labels: LabelSet, include_test: bool) -> LabelSet:
     """The people's labels outside the test split. A machine's estimates teach nothing."""
     return labels.keep(labels.known).select([include_test or item.split != "test" for item in labels.items])
+
+
+def as_own_source(target: Input) -> Input:
+    """A target that comes with no source teaches itself, if some of its items have landmarks that others lack."""
+    labels = target.labels
+    if not (labels.known.any(0) & (~labels.known & (labels.status != Status.ABSENT)).any(0)).any():
+        raise InputError(
+            f"There is nothing to transfer from: no item of {labels.title} has a landmark that another lacks. "
+            "Name a labelled set with --source, or give --model."
+        )
+    return target
 
 
 def learning_sets(sources: Sequence[Input], include_test: bool = False) -> list[LabelSet]:

@@ -14,7 +14,7 @@ from facekit.io.result import Result, Suspects
 from facekit.io.run_folder import STATUS_NAMES, write_result
 from facekit.io.work_folder import WorkFolder, check_output
 from facekit.jobs.exports import Exports
-from facekit.jobs.inputs import KIND, fit_to_learn_from, learning_sets, read_input
+from facekit.jobs.inputs import KIND, as_own_source, fit_to_learn_from, learning_sets, read_input
 from facekit.jobs.reporting import Reporting
 from facekit.jobs.run import Run
 from facekit.labels import LabelSet
@@ -62,7 +62,10 @@ class Job(Run):
         if not options.trust_names:
             check_names(sets)
         self.exports = Exports(sets, Path(out), options, options.overwrite)
-        self.learning_sets = learning_sets(self.sources, options.include_test)
+        own_source = name == "transfer" and not options.source and not options.model
+        self.learning_sets = learning_sets(
+            [as_own_source(self.data)] if own_source else self.sources, options.include_test
+        )
         self.reporting = Reporting(self.data.labels, Path(data), Path(out), options)
         self.work = WorkFolder(Path(out), self._key())
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from facekit.errors import InputError
 from facekit.io.result import Result
 from facekit.jobs.job import Job
 from facekit.jobs.spread import rounded, spread
@@ -14,8 +13,6 @@ from facekit.options.jobs import TransferOptions
 
 
 def run(options: TransferOptions) -> Result:
-    if not options.source and not options.model:
-        raise InputError("There is nothing to transfer from. Name a labelled set with --source, or give --model.")
     job = Job("transfer", options.target, options.out, options)
     locator = job.learn(options.method)
     target = job.data.usable

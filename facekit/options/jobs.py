@@ -19,7 +19,7 @@ class JobOptions(ReadOptions, ReportOptions):
     """Options that the three jobs share.
 
     Args:
-        source: A labelled set to learn from. Repeat it for several.
+        source: A labelled set to learn from. Repeat it for several. Without one, the data is learnt from.
         model: The model.ckpt of an earlier run. It fixes the method and stands in for its sources.
         include_test: Also learn from, and correct, the items of the test split.
         seed: The same seed gives the same result on one machine.

@@ -40,7 +40,8 @@ def test_every_command_has_help(command, capsys):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("transfer a.json --out OUT", "--source"),
+        ("transfer a.json --out OUT", "a.json"),
+        ("transfer a.json --out OUT --trainer.strategy ddp_spawn", "ddp_spawn"),
         ("transfer a.json --out OUT --source", "needs a value"),
         ("transfer a.json --out OUT --method magic", "magic"),
         ("correct nowhere.csv --out OUT", "nowhere.csv"),

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 
 import facekit
 from facekit.cli.main import main
+from facekit.io import work_folder
 from facekit.io.coco import write_coco
 from facekit.io.formats import read_labels
 from facekit.io.run_folder import read_result
@@ -144,3 +146,43 @@ def test_the_test_split_is_neither_learnt_from_nor_corrected(photos, tmp_path):
     assert (
         facekit.correct(photos.source, tmp_path / "b", include_test=True).labels.status[0] == Status.CORRECTED
     ).all()
+
+
+def test_a_target_with_gaps_is_its_own_source(photos, tmp_path):
+    data = read_labels(photos.source)
+    for whole in (photos.source, photos.bare):
+        with pytest.raises(facekit.InputError, match="nothing to transfer from"):
+            facekit.transfer(whole, tmp_path / "out")
+    write_coco(data.keep(np.arange(len(data))[:, None] > 0), photos.source)
+    result = facekit.transfer(photos.source, tmp_path / "out")
+    np.testing.assert_allclose(result.labels.points[0], data.points[1:].mean(0), atol=1e-3)
+
+
+def test_estimates_are_neither_ranked_nor_moved_beside_labels(photos, tmp_path):
+    first = facekit.transfer(photos.target, tmp_path / "a", source=photos.source).labels
+    second = facekit.correct(tmp_path / "a", tmp_path / "b", source=photos.truth)
+    np.testing.assert_array_equal(np.isfinite(second.suspects.score), first.known)
+    for name in ("points", "radius90"):
+        np.testing.assert_array_equal(*(getattr(labels, name)[~first.known] for labels in (first, second.labels)))
+
+
+def test_a_jpeg_that_is_cut_short_or_of_another_size_is_skipped(photos, tmp_path):
+    data = read_labels(photos.source)
+    items = [replace(item, media=item.media.with_suffix(".jpg")) for item in data.items]
+    for old, new in zip(data.items, items, strict=True):
+        Image.open(old.media).save(new.media, progressive=new is items[1])
+    for item in items[:2]:
+        item.media.write_bytes(item.media.read_bytes()[:-400])
+    Image.open(data.items[2].media).resize((90, 70)).save(items[2].media)
+    write_coco(replace(data, items=tuple(items)), photos.source)
+    skipped = facekit.audit(photos.source, tmp_path / "out").summary["skipped"]
+    assert [entry["item"] for entry in skipped] == [item.id for item in items[:3]]
+
+
+def test_work_that_other_code_left_is_not_resumed(photos, tmp_path, monkeypatch):
+    words = ["transfer", str(photos.target), "--source", str(photos.source), "--out", str(tmp_path / "out")]
+    monkeypatch.setattr(MeanLocator, "stop", True)
+    main(words)
+    monkeypatch.setattr(work_folder, "code_key", lambda: "another")
+    main(words)
+    assert MeanLocator.learnt == 2
