@@ -6,16 +6,8 @@ HEATMAP = {"heatmap": {"backbone": "none", "size": 32, "batch_size": 6, "effort"
 VOTING = {"voting": {"resolution": 48, "stride": 16, "patches": [32, 56], "words": 64, "voters": 20, "held_out": 4}}
 SRILF = {"srilf": {"size": 43.0, "calibration_scans": 2, "bins": 4, "spacing": 0.1, "smoothing": 0.15}}
 CONSENSUS = {"consensus": {"references": 3, "partners": 3}}
-NAMES = [
-    "heatmap-transfer",
-    "heatmap-correct",
-    "voting",
-    "consensus-transfer",
-    "consensus-correct",
-    "template",
-    "svr",
-    "lscu",
-]
+NAMES = ["voting", "template", "svr", "lscu"]
+NAMES += [f"{method}-{job}" for method in ("heatmap", "consensus") for job in ("transfer", "correct")]
 
 
 def tiny_jobs(folder):

@@ -22,7 +22,12 @@ def gathered(value: Value) -> list[Value]:
     if not distributed.is_available() or not distributed.is_initialized():
         return [value]
     values: list[Any] = [None] * distributed.get_world_size()
-    distributed.all_gather_object(values, value)
+    try:
+        distributed.all_gather_object(values, value)
+    except RuntimeError as error:
+        raise ConnectionError(
+            f"process {rank()} has lost the others of its run. {str(error).splitlines()[0]}"
+        ) from error
     return values
 
 

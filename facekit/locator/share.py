@@ -34,7 +34,7 @@ def thread_map(threads: int) -> Iterator[Callable[[Callable[[Any], Any], Sequenc
     """A `map` on threads that each give torch one core. A new thread inherits neither grad mode nor autocast."""
     cores = torch.get_num_threads()
     casting, dtype = torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu")
-    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+    pool = ThreadPoolExecutor(threads, "batches", initializer=torch.set_num_threads, initargs=(1,))
 
     def run(step: Callable[[Any], Any], batches: Sequence[Any]) -> Iterator[Any]:
         def one(batch: Any) -> Any:
