@@ -1,20 +1,27 @@
 """Similarity fits of a few shapes in numpy, for the checks that run before torch is imported."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 
-def align(
-    shapes: NDArray[np.float64], goal: NDArray[np.float64], chosen: NDArray[np.bool_] | None = None
-) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+class Alignment(NamedTuple):
+    """Shapes (N, L, D) after their fits, and each fit's orthogonal matrix (N, D, D)."""
+
+    moved: NDArray[np.float64]
+    turn: NDArray[np.float64]
+
+    @property
+    def mirrored(self) -> NDArray[np.bool_]:
+        return np.linalg.det(self.turn) < 0
+
+
+def align(shapes: NDArray[np.float64], goal: NDArray[np.float64], chosen: NDArray[np.bool_] | None = None) -> Alignment:
     """Move, turn, scale and, where it fits better, mirror shapes (N, L, D) onto `goal` (L, D). NaNs take no part.
 
     Args:
         chosen: (N, L) the points that each fit rests on; by default all.
-
-    Returns:
-        moved: (N, L, D).
-        mirrored: (N,).
     """
     used = np.isfinite((shapes + goal)[..., 0])
     used = (used if chosen is None else used & chosen)[..., None]
@@ -24,15 +31,26 @@ def align(
     source, target = (source - start) * used, (target - end) * used
     u, singular, vt = np.linalg.svd(source.mT @ target)
     scale = singular.sum(1) / (source**2).sum((1, 2)).clip(np.finfo(float).tiny)
-    return scale[:, None, None] * ((shapes - start) @ u @ vt) + end, np.linalg.det(u @ vt) < 0
+    return Alignment(scale[:, None, None] * ((shapes - start) @ u @ vt) + end, u @ vt)
+
+
+def median_shape(shapes: NDArray[np.float64]) -> NDArray[np.float64]:
+    """(L, D) the generalised Procrustes median of shapes (N, L, D), of unit RMS radius and of the commoner hand."""
+    median = shapes[np.isfinite(shapes[..., 0]).sum(1).argmax()]
+    for _ in range(3):
+        median = median - np.nanmean(median, 0)
+        fit = align(shapes, median / (np.sqrt(np.nanmean((median**2).sum(-1))) or 1))
+        median = np.nanmedian(fit.moved, 0)
+        median[:, 0] *= -1 if fit.mirrored.mean() > 0.5 else 1
+    return median / (np.sqrt((median**2).sum(-1).mean()) or 1)
 
 
 def align_majority(shape: NDArray[np.float64], goal: NDArray[np.float64], trials: int = 200) -> NDArray[np.float64]:
     """Align a complete shape (L, D) by the points that agree best, so that a minority of others stands out."""
     count, dimension = shape.shape
     samples = np.random.default_rng(0).random((trials, count)).argsort(1) <= dimension
-    moved = align(shape[None], goal, np.vstack([np.ones(count, bool), samples]))[0]
+    moved = align(shape[None], goal, np.vstack([np.ones(count, bool), samples])).moved
     gaps = np.linalg.norm(moved - goal, axis=-1)
     bounds = np.sort(gaps, 1)[:, min(max(count // 2, dimension + 1), count - 1)]
     best = bounds.argmin()
-    return align(shape[None], goal, gaps[best] <= 2 * bounds[best])[0][0]
+    return align(shape[None], goal, gaps[best] <= 2 * bounds[best]).moved[0]

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import orthogonal_procrustes
 
+from facekit.labels.alignment import align
 from facekit.labels.label_set import LabelSet
 from facekit.labels.mean_shape import mean_shape
 
@@ -101,10 +101,9 @@ class ErrorModel:
         decided, placed = np.isfinite(fixed[:, 0]), np.isfinite(points[:, 0])
         solved, radii = np.where(decided[:, None], fixed, points), np.where(decided, np.nan, radius90)
         free = estimated & placed & (radius90 > 0) & np.isfinite(radius90)
-        pose = _pose(points, self.mean)
-        if pose is None or not (free & ~decided).any() or not (decided & placed).any():
+        if not _can_align(points, self.mean) or not (free & ~decided).any() or not (decided & placed).any():
             return solved, radii
-        turn = pose[0]
+        turn = align(points[None], self.mean).turn[0]
         moves = ((solved - points) @ turn).ravel()
         u, k = np.repeat(free, dimension), np.repeat(placed & ~estimated, dimension)
         gain = np.linalg.solve(self.correlation[k][:, k], self.correlation[k][:, u]).T
@@ -133,27 +132,22 @@ class ErrorModel:
 
     def misfit(self, points: Floats) -> float:
         """The RMS distance of a shape (L, D) from the mean once aligned; infinite unless it has every landmark."""
-        pose = _pose(points, self.mean)
-        distances = np.inf if pose is None else np.square(pose[1] - self.mean)[np.isfinite(self.mean[:, 0])].sum(-1)
+        if not _can_align(points, self.mean):
+            return np.inf
+        distances = np.square(align(points[None], self.mean).moved[0] - self.mean)[np.isfinite(self.mean[:, 0])].sum(-1)
         return float(np.nan_to_num(np.sqrt(np.mean(distances)), nan=np.inf))
 
 
-def _pose(points: Floats, mean: Floats) -> tuple[Floats, Floats] | None:
-    """The orthogonal matrix that turns a shape onto the mean, and the aligned shape; None without two points."""
-    shared = np.isfinite(points[:, 0] + mean[:, 0])
-    if shared.sum() < 2:
-        return None
-    centred, centre = points - points[shared].mean(0), mean[shared].mean(0)
-    if not (spread := np.square(centred[shared]).sum()):
-        return None
-    turn, overlap = orthogonal_procrustes(centred[shared], mean[shared] - centre, check_finite=False)
-    return turn, overlap / spread * centred @ turn + centre
+def _can_align(shapes: Floats, mean: Floats) -> Mask:
+    """(...) True for the shapes (..., L, D) that share two distinct points with the mean."""
+    shared = shapes + 0 * mean
+    return (np.fmax.reduce(shared, -2) > np.fmin.reduce(shared, -2)).any(-1)
 
 
 def _residuals(labels: LabelSet, mean: Floats) -> Floats:
     """(M, L D) aligned departures from the mean. The largest are cut back, so that no failure shapes the model."""
-    poses = (_pose(points, mean) for points in labels.points[:: len(labels) // MOST_ITEMS + 1])
-    aligned = [pose[1].ravel() for pose in poses if pose]
+    shapes = labels.points[:: len(labels) // MOST_ITEMS + 1]
+    aligned = align(shapes[_can_align(shapes, mean)], mean).moved.reshape(-1, mean.size)
     if len(aligned) < 2:
         return np.zeros((0, mean.size))
     departures = np.ma.masked_invalid(aligned)

@@ -35,6 +35,9 @@ class Status(IntEnum):
     ABSENT = 5
 
 
+STATUS_NAMES = [status.name.lower() for status in Status]
+
+
 @dataclass(frozen=True, eq=False)
 class LabelSet:
     """Landmarks on photos (D = 2) or scans (D = 3). Treat the arrays as read-only.
@@ -113,6 +116,10 @@ class LabelSet:
     def known(self) -> NDArray[np.bool_]:
         """(N, L) True where a position rests on a person's label, and is not a machine's estimate."""
         return self.placed & (self.status != Status.ESTIMATED)
+
+    def count_statuses(self) -> dict[str, int]:
+        """The number of points under each of `STATUS_NAMES`."""
+        return dict(zip(STATUS_NAMES, np.bincount(self.status.ravel(), minlength=len(Status)).tolist(), strict=True))
 
     def select(self, rows: ArrayLike) -> "LabelSet":
         """Keep the items that an index array or a mask picks."""

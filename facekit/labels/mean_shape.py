@@ -1,15 +1,16 @@
 """A set's typical shape, without torch, for readers and writers."""
 
-import warnings
-
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import orthogonal_procrustes
 from scipy.sparse.csgraph import shortest_path
+from scipy.spatial.distance import pdist, squareform
 
+from facekit.labels.alignment import align
 from facekit.labels.label_set import LabelSet
 
 MOST_ITEMS = 200
+LEAST_ITEMS = 5
+MOST_DISTANCES = 8_000_000
 
 
 def mean_shape(labels: LabelSet) -> NDArray[np.float64]:
@@ -26,24 +27,36 @@ def mean_shape(labels: LabelSet) -> NDArray[np.float64]:
     rows = np.argsort(-counts, kind="stable")[: (counts > 1).sum()]
     if not len(rows):
         return mean
-    shapes = labels.points[rows[:: -(-len(rows) // MOST_ITEMS)]]
+    shapes = labels.points[_sample(rows, labels.placed)]
     seen = np.isfinite(shapes[..., 0]).any(0)
     shapes = shapes[:, seen]
-    gaps = np.linalg.norm(shapes[:, :, None] - shapes[:, None], axis=-1)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        typical = gaps[0]
+    gaps = np.stack([pdist(shape) for shape in shapes], axis=1)
+    present, filled = np.isfinite(gaps), np.nan_to_num(gaps)
+    typical = gaps[:, 0]
+    with np.errstate(invalid="ignore", divide="ignore"):
         for _ in range(2):
-            scale = np.nansum(gaps * typical, (1, 2)) / np.nansum(np.isfinite(typical) * gaps**2, (1, 2))
-            typical = np.nanmedian(gaps * scale[:, None, None], 0)
+            scale = np.nan_to_num(typical) @ filled / (np.isfinite(typical) @ filled**2)
+            ordered, counts = np.sort(gaps * scale, axis=1), (present & np.isfinite(scale)).sum(1, keepdims=True)
+            typical = np.take_along_axis(ordered, np.hstack([(counts - 1) // 2, counts // 2]), axis=1).mean(1)
+    typical = squareform(typical, checks=False)
     # Landmarks that never share an item are as far apart as the shortest way through others.
-    typical = np.where(np.isnan(typical), shortest_path(np.nan_to_num(typical)), typical)
+    if np.isnan(typical).any():
+        typical = np.where(np.isnan(typical), shortest_path(np.nan_to_num(typical)), typical)
     if not np.isfinite(typical).all() or not typical.any():
         return mean
     centring = np.eye(len(typical)) - 1 / len(typical)
     values, vectors = np.linalg.eigh(-centring @ typical**2 @ centring / 2)
     shape = np.zeros_like(shapes[0])
     shape[:, : len(values)] = (vectors * np.sqrt(values.clip(0)))[:, ::-1][:, : labels.dimension]
-    shared = np.isfinite(shapes[0, :, 0])
-    shape = shape @ orthogonal_procrustes(shape[shared], shapes[0, shared] - shapes[0, shared].mean(0))[0]
+    shape = shape @ align(shape[None], shapes[0]).turn[0]
     mean[seen] = shape / np.sqrt((shape**2).sum(1).mean())
     return mean
+
+
+def _sample(rows: NDArray[np.intp], placed: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """An even sample of the rows, and a few more for the landmarks that only a small part of the set has."""
+    most = int(np.clip(2 * MOST_DISTANCES / placed.shape[1] ** 2, LEAST_ITEMS, MOST_ITEMS))
+    chosen = rows[:: -(-len(rows) // most)]
+    while len(more := rows[placed[rows][:, ~placed[chosen].any(0)].any(1)]):
+        chosen = np.concatenate([chosen, more[:: -(-len(more) // max(most // 10, LEAST_ITEMS))]])
+    return chosen

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facekit.errors import InputError
-from facekit.labels.alignment import align, align_majority
+from facekit.labels.alignment import align, align_majority, median_shape
 from facekit.labels.label_set import LabelSet
 from facekit.labels.naming import is_numbered
 from facekit.labels.scheme import Scheme
@@ -19,6 +19,8 @@ SCATTER = 0.12  # A landmark's scatter about its mean; it counts as much as `PRI
 PRIOR_ITEMS = 2
 STRAY = 0.2
 ONE_HANDED = 0.9
+STEP_SCATTER = 0.04  # Of the step from a landmark to its neighbour; it too counts as `PRIOR_ITEMS` items.
+LEAST_STEP = 0.03
 
 
 def check_names(sets: Sequence[LabelSet]) -> None:
@@ -34,8 +36,8 @@ def out_of_order(labels: LabelSet) -> list[str]:
     rows = np.flatnonzero(labels.placed.all(1))
     if len(rows) < 3 or len(labels.scheme) < labels.dimension + 3:
         return []
-    mean, _ = _mean(labels.points[rows])
-    strays = np.linalg.norm(align(labels.points[rows], mean)[0] - mean, axis=-1).max(1) > STRAY
+    mean = median_shape(labels.points[rows[:: -(-len(rows) // MOST_ITEMS)]])
+    strays = np.linalg.norm(align(labels.points[rows], mean).moved - mean, axis=-1).max(1) > STRAY
     found = []
     for row in rows[strays]:
         moved = align_majority(labels.points[row], mean)
@@ -44,20 +46,6 @@ def out_of_order(labels: LabelSet) -> list[str]:
         if (nearest < own[own > STRAY] / 3).sum() > 1 or np.median(own) > 2 * STRAY:
             found.append(labels.items[row].id)
     return found
-
-
-def _mean(shapes: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The median shape (L, D), of unit RMS radius, and each landmark's sum of squares (L,) about it."""
-    mean = shapes[np.isfinite(shapes[..., 0]).sum(1).argmax()]
-    for _ in range(3):
-        mean = mean - np.nanmean(mean, 0)
-        mean = mean / (np.sqrt(np.nanmean((mean**2).sum(-1))) or 1)
-        moved, mirrored = align(shapes, mean)
-        if mirrored.mean() > 0.5:
-            moved[..., 0] *= -1
-        mean = np.nanmedian(moved, 0)
-    mean /= np.sqrt((mean**2).sum(-1).mean()) or 1
-    return mean, np.nansum((align(shapes, mean)[0] - mean) ** 2, (0, 2))
 
 
 def _conflict(one: LabelSet, other: LabelSet) -> str:
@@ -79,12 +67,16 @@ def _conflict(one: LabelSet, other: LabelSet) -> str:
     if seen.sum() <= one.dimension:
         return ""
     names, shapes = np.array(names)[seen].tolist(), [points[:, seen] for points in shapes]
-    (mean, squares), (other_mean, other_squares) = map(_mean, shapes)
+    mean, other_mean = map(median_shape, shapes)
+    squares, other_squares = (
+        np.nansum((align(points, own).moved - own) ** 2, (0, 2))
+        for points, own in zip(shapes, (mean, other_mean), strict=True)
+    )
     counts = np.array([np.isfinite(points[..., 0]).sum(0) for points in shapes])
     scatter = np.sqrt((squares + other_squares + PRIOR_ITEMS * SCATTER**2) / (counts.sum(0) - 2 + PRIOR_ITEMS))
     allowed = TOLERANCE + scatter * (1 + 3 * np.sqrt((1 / counts).sum(0)))
     # Least squares decides, since it is steady. The fit to the majority then shows which points are to blame.
-    gaps = np.linalg.norm(align(other_mean[None], mean)[0][0] - mean, axis=-1) / allowed
+    gaps = np.linalg.norm(align(other_mean[None], mean).moved[0] - mean, axis=-1) / allowed
     if gaps.max() > 1:
         sharper = np.linalg.norm(align_majority(other_mean, mean) - mean, axis=-1) / allowed
         gaps = sharper if sharper.max() > 1 else gaps
@@ -92,7 +84,11 @@ def _conflict(one: LabelSet, other: LabelSet) -> str:
     if len(wrong):
         listed = ", ".join(names[column] for column in wrong[:12]) + " and more" * (len(wrong) > 12)
         return f"{head} use the same names for different points: {listed}."
-    hands = [align(points, mean)[1].mean() for points in shapes]
+    fits = [align(points, mean) for points in shapes]
+    if pairs := _exchanged(mean, align_majority(other_mean, mean), [fit.moved for fit in fits]):
+        listed = "; ".join(f"{names[first]} and {names[second]}" for first, second in pairs[:12])
+        return f"{head} have the names of neighbouring points exchanged: {listed}."
+    hands = [fit.mirrored.mean() for fit in fits]
     extents = np.linalg.svd(mean, compute_uv=False)
     if abs(hands[0] - hands[1]) >= ONE_HANDED and extents[-1] > STRAY * extents[0]:
         from facekit.labels.symmetry import mirror_order
@@ -102,3 +98,34 @@ def _conflict(one: LabelSet, other: LabelSet) -> str:
         if sided := [name for column, name in enumerate(names) if order[column] not in (-1, column)]:
             return f"{head} have left and right the other way round: {', '.join(sided[:12])}."
     return ""
+
+
+def _exchanged(
+    mean: NDArray[np.float64], other_mean: NDArray[np.float64], shapes: Sequence[NDArray[np.float64]]
+) -> list[tuple[int, int]]:
+    """Pairs too close for `TOLERANCE`, whose step from one to the other surely points opposite ways in two sets.
+
+    Neighbours move together, so that step scatters far less than either point.
+
+    Args:
+        other_mean: (L, D) aligned to `mean`.
+        shapes: The items (N, L, D) of both sets, aligned to `mean`.
+    """
+    pairs = []
+    for first in range(len(mean)):
+        steps, other_steps = mean[first + 1 :] - mean[first], other_mean[first + 1 :] - other_mean[first]
+        opposite = np.linalg.norm(steps + other_steps, axis=1) < np.linalg.norm(steps - other_steps, axis=1) / 3
+        for second in (first + 1 + np.flatnonzero(opposite)).tolist():
+            step = mean[second] - mean[first]
+            along = [(points[:, second] - points[:, first]) @ step / np.linalg.norm(step) for points in shapes]
+            if _surely_positive(along[0]) and _surely_positive(-along[1]):
+                pairs.append((first, second))
+    return pairs
+
+
+def _surely_positive(values: NDArray[np.float64]) -> bool:
+    values = values[np.isfinite(values)]
+    if not len(values):
+        return False
+    variance = (len(values) * values.var() + PRIOR_ITEMS * STEP_SCATTER**2) / (len(values) - 1 + PRIOR_ITEMS)
+    return bool(values.mean() > max(LEAST_STEP, 4 * np.sqrt(variance / len(values))))

@@ -92,7 +92,7 @@ def asymmetry(labels: LabelSet, scheme: Scheme) -> dict[str, float]:
     shapes = shapes - shapes.mean(1, keepdims=True)
     shapes /= np.sqrt((shapes**2).sum(-1).mean(-1)).clip(1e-300)[:, None, None]
     position = {name: at for at, name in enumerate(partner)}
-    mean = np.median(align(shapes, shapes[0])[0], 0)
+    mean = np.median(align(shapes, shapes[0]).moved, 0)
     swapped = mean[[position[name] for name in partner.values()]]
     # A face seen from the side is its own mirror image only under an affine map.
     gaps = np.linalg.norm(mean @ np.linalg.lstsq(mean, swapped)[0] - swapped, axis=-1)

@@ -19,7 +19,7 @@ def oks_sigmas(labels: LabelSet, mean: NDArray[np.float64]) -> NDArray[np.float6
     seen = np.isfinite(mean[:, 0])
     if seen.sum() < 3 or not (area := np.ptp(mean[seen], axis=0).prod()):
         return np.full(len(mean), USUAL)
-    squares = ((align(labels.points[labels.placed.sum(1) > 2], mean)[0] - mean) ** 2).sum(-1)
+    squares = ((align(labels.points[labels.placed.sum(1) > 2], mean).moved - mean) ** 2).sum(-1)
     enough, sigmas = np.isfinite(squares).sum(0) >= LEAST_ITEMS, np.full(len(mean), USUAL)
     if enough.any():
         # From the median, which wrong labels do not move: in a round Gaussian it is ln 2 of the mean square.

@@ -80,3 +80,13 @@ def test_left_and_right_bones_agree():
     check_names([left, replace(left, points=points * (-1000, 1000, 1000))])
     with pytest.raises(InputError, match="different points"):
         check_names([left, replace(left, points=points[:, [1, 0, 2, 3, 4, 5]])])
+
+
+@pytest.mark.parametrize("pair", [(30, 33), (37, 38), (51, 62)])
+def test_exchanged_neighbours_are_noticed(lfpw, pair):
+    order = np.arange(68)
+    order[list(pair)] = pair[::-1]
+    one, other = lfpw.select(np.arange(30)), lfpw.select(np.arange(30, 60))
+    check_names([one, other])
+    with pytest.raises(InputError, match=f"(?=.*ibug_{pair[0]})(?=.*ibug_{pair[1]})"):
+        check_names([one, replace(other, points=other.points[:, order])])

@@ -44,8 +44,8 @@ def test_a_builtin_scheme_fits_real_faces(data, name):
     if corners(name):
         found = mean_shape(labels)[[labels.scheme.index[point] for point in corners(name)]]
         usual = np.array([[-45, 0], [-18, 1], [18, 1], [45, 0], [-27, 68], [27, 68.0]])
-        moved, mirrored = align(found[None], usual)
-        assert np.abs(moved - usual).max() < 9 and not mirrored[0]
+        fit = align(found[None], usual)
+        assert np.abs(fit.moved - usual).max() < 9 and not fit.mirrored[0]
 
 
 def test_a_users_scheme_in_a_few_lines(tmp_path):
