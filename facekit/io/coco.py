@@ -14,11 +14,10 @@ from facekit.io.assemble import read_files
 from facekit.io.carried import nulled
 from facekit.io.format import FIELDS, Format, Markup, Reading, Writing, attributes, box_of, by_photo, relative
 from facekit.io.text import read_json
-from facekit.labels import LabelSet, Scheme, Status, Visibility
+from facekit.labels import STATUS_NAMES, LabelSet, Scheme, Status, Visibility
 from facekit.options.reading import ReadOptions
 
 VERSION = 1
-STATUS_NAMES = [status.name.lower() for status in Status]
 _KEPT = ("category_id", "area", "iscrowd")
 _DERIVED = ("id", "item", "image_id", "bbox", "bbox_derived", "keypoints", "num_keypoints")
 _PER_POINT = ("keypoint_status", "keypoint_radius90", "keypoint_fields")

@@ -61,4 +61,6 @@ def _write(labels: LabelSet, writing: Writing) -> None:
     write_xml(root, writing.folder / f"{writing.stem}.xml")
 
 
-FORMAT = Format("dlib", (".xml",), r"<(\w+:)?dataset[\s>]", _read, _write, by_photo=True, holds=("boxes",))
+FORMAT = Format(
+    "dlib", (".xml",), r"<(\w+:)?dataset[\s>]", _read, _write, by_photo=True, holds=("boxes",), stored_frame=True
+)

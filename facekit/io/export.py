@@ -19,7 +19,7 @@ from facekit.io.near_duplicates import across_splits, warning_about
 from facekit.io.pairing import FOLDERS, NOUN
 from facekit.io.registry import FORMATS, format_named
 from facekit.io.work_folder import SUMMARY
-from facekit.labels import Item, LabelSet, Status, Visibility
+from facekit.labels import Item, LabelSet, Visibility
 from facekit.labels.splits import make_splits
 from facekit.options.export import ExportOptions
 
@@ -36,7 +36,7 @@ def check_export(labels: LabelSet, name: str, options: ExportOptions) -> Format:
         )
     if form.coordinates == "fractions" and not any(item.media or item.size for item in labels.items):
         raise InputError(f"{labels.title}: {form.name} needs the photos' sizes. Name their folder with --media.")
-    if form.name == "yolo" and not any(item.media for item in labels.items):
+    if form.bundled and not any(item.media for item in labels.items):
         raise InputError(f"{labels.title}: a YOLO set includes its photos. Name their folder with --media.")
     if not (options.max_radius90 or 0) >= 0:
         raise InputError(f"--max-radius90 is a length in the input's units, and cannot be {options.max_radius90}.")
@@ -75,11 +75,9 @@ def export(
     parts = _parts(labels, form, writing)
 
     def place(item: Item) -> Path:
-        return Path(FOLDERS[labels.dimension][0], parts[item.split] if form.name == "yolo" else "")
+        return Path(FOLDERS[labels.dimension][0], parts[item.split] if form.bundled else "")
 
-    labels = _writable(
-        with_copies(labels, form, writing, place, options.copy_media or form.name == "yolo"), form, writing
-    )
+    labels = _writable(with_copies(labels, form, writing, place, options.copy_media or form.bundled), form, writing)
     handles = _write(labels, form, writing, parts)
     if form.finish:
         form.finish(labels, writing)
@@ -100,7 +98,7 @@ def wanted_points(labels: LabelSet, estimates: bool, max_radius90: float | None)
 def _parts(labels: LabelSet, form: Format, writing: Writing) -> dict[str, str]:
     """For each split, the name of its file or folder; "" where it needs none."""
     splits = list(dict.fromkeys(item.split for item in labels.items))
-    if form.name == "yolo":
+    if form.bundled:
         if others := [split for split in splits if split not in ("", "train", "val", "test")]:
             writing.warnings.append(f"YOLO knows train, val and test. data.yaml does not name {few(others)}.")
         return dict(zip(splits, file_names(splits), strict=True)) | {"": "train"}
@@ -111,11 +109,11 @@ def _parts(labels: LabelSet, form: Format, writing: Writing) -> dict[str, str]:
 
 def _writable(labels: LabelSet, form: Format, writing: Writing) -> LabelSet:
     """Without the items whose coordinates cannot be stated, because the size of their photo is unknown."""
-    if (not len(labels.scheme) and "boxes" not in form.holds) or (not len(labels.scheme) and form.name == "yolo"):
+    if not len(labels.scheme) and ("boxes" not in form.holds or form.bundled):
         raise InputError(f"{labels.title} has no landmarks to write as {form.name}. Run `facekit transfer` first.")
     if form.coordinates != "fractions":
         return labels
-    copied = [form.name != "yolo" or (item.media and item.media.is_relative_to(writing.home)) for item in labels.items]
+    copied = [not form.bundled or (item.media and item.media.is_relative_to(writing.home)) for item in labels.items]
     kept = np.array([bool(item.size and there) for item, there in zip(labels.items, copied, strict=True)])
     if not kept.any():
         raise InputError(f"{labels.title}: {form.name} needs the photos, and none can be read. Give --media.")
@@ -149,7 +147,7 @@ def _write(labels: LabelSet, form: Format, writing: Writing, parts: dict[str, st
     converted, where = _converted(labels, form), np.array([parts[item.split] for item in labels.items])
     for part in dict.fromkeys(where.tolist()):
         rows = np.flatnonzero(where == part)
-        inside = Path("labels", part) if form.name == "yolo" else Path("" if form.unit == "set" else part)
+        inside = Path("labels", part) if form.bundled else Path("" if form.unit == "set" else part)
         (writing.folder / inside).mkdir(parents=True, exist_ok=True)
         places = {"folder": writing.folder / inside, "home": writing.home / inside, "stem": part or "labels"}
         form.write(converted.select(rows), replace(writing, names=[names[row] for row in rows], **places))  # type: ignore[arg-type]
@@ -157,7 +155,7 @@ def _write(labels: LabelSet, form: Format, writing: Writing, parts: dict[str, st
 
 
 def _summary(labels: LabelSet, form: Format, writing: Writing) -> dict[str, Any]:
-    points = {status.name.lower(): int((labels.status == status).sum()) for status in Status}
+    points = labels.count_statuses()
     unheld = {
         "hidden": int((labels.visibility == Visibility.HIDDEN).sum()),
         "absent": points["absent"],

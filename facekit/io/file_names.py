@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^[.~ ]|[. ]$')
-_RESERVED = re.compile(r"(?i)con|prn|aux|nul|com\d|lpt\d|summary|sliders|(readme|licen[cs]e|notes)")
+_RESERVED = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?|summary|sliders|readme|licen[cs]e|notes")
 MOST_BYTES = 200
 
 

@@ -146,6 +146,8 @@ class Format:
         coordinates: On photos: `pixels` from 0, `one_based` pixels, `fractions` of the size, or pixels with `y_up`.
         first: The number of its first point.
         flagged: It marks missing points itself, so no position is taken for a placeholder.
+        bundled: Its trainer wants copies of the photos in `images/SPLIT`, and the labels in `labels/SPLIT`.
+        stored_frame: Its consumer ignores a photo's EXIF turn.
         finish: Writes the files that belong to all splits together.
     """
 
@@ -161,6 +163,8 @@ class Format:
     coordinates: Literal["pixels", "one_based", "fractions", "y_up"] = "pixels"
     first: int = 0
     flagged: bool = False
+    bundled: bool = False
+    stored_frame: bool = False
     finish: Callable[[LabelSet, Writing], None] | None = None
 
 

@@ -22,9 +22,10 @@ from facekit.io.text import codec
 from facekit.labels import LabelSet, Scheme
 from facekit.labels.name_conflicts import out_of_order
 from facekit.labels.naming import with_map, with_scheme
+from facekit.labels.splits import split_of_path
 from facekit.options.reading import ReadOptions
 
-_COMPANION = re.compile(rf"(?i)(readme|licen[cs]e|notes).*|summary\.json|sliders\.csv|.*{re.escape(NAMES)}")
+_COMPANION = re.compile(rf"(?i)(readme|licen[cs]e|notes)\.\w+|summary\.json|sliders\.csv|.*{re.escape(NAMES)}")
 _BY_SUFFIX = {".json": "coco", ".csv": "csv", ".tsv": "csv", ".tps": "tps", ".xml": "dlib"}
 
 
@@ -135,9 +136,7 @@ def _in_folder(files: Sequence[Path], reading: Reading) -> tuple[Format | None, 
     taken = set(chosen)
     if passed := [file.name for file in unknown if file not in taken]:
         reading.warn(f"passed over {few(passed)}, in which no labels were recognised.")
-    if form and form.name == "coco" and len(chosen) > 1 and len({f.parent for f in chosen}) == 1:
-        from facekit.labels.splits import split_of_path
-
-        if not all(split_of_path(Path(file.name)) for file in chosen):
-            raise InputError(f"{reading.path} holds several COCO files: {few(f.name for f in chosen)}. Name one.")
+    side_by_side = len(chosen) > 1 and len({file.parent for file in chosen}) == 1
+    if form and form.name == "coco" and side_by_side and not all(split_of_path(Path(file.name)) for file in chosen):
+        raise InputError(f"{reading.path} holds several COCO files: {few(f.name for f in chosen)}. Name one.")
     return form, chosen

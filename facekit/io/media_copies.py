@@ -32,13 +32,13 @@ def with_copies(
     stems = file_names([media_stem(media.name, labels.dimension) for media, _ in owners])
     changes = {}
     for ((media, folder), item), stem in zip(owners.items(), stems, strict=True):
-        settled = item.size and not item.stored_frame and form.name not in ("dlib", "yolo")
+        settled = item.size and not item.stored_frame and not (form.stored_frame or form.bundled)
         header = read_header(media) if labels.dimension == 2 and not settled else None
         change: dict = (
             {"size": item.size or (header.stored if item.stored_frame else header.displayed)} if header else {}
         )
-        turn = header is not None and header.orientation != 1 and item.stored_frame != (form.name == "dlib")
-        recode = turn or (form.name == "yolo" and media.suffix.lower() not in _TRAINABLE)
+        turn = header is not None and header.orientation != 1 and item.stored_frame != form.stored_frame
+        recode = turn or (form.bundled and media.suffix.lower() not in _TRAINABLE)
         if recode or every:
             name = stem + (".png" if recode else media.name[len(media_stem(media.name, labels.dimension)) :])
             (writing.folder / folder).mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,5 @@
 """Items that are in two splits, or nearly so."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facekit.errors import InputError
+from facekit.io.digests import file_digest
 from facekit.io.format import few
 from facekit.io.photos import read_reduced
 from facekit.labels import Item, LabelSet
@@ -29,8 +29,7 @@ def across_splits(labels: LabelSet) -> list[dict[str, str]]:
         groups["the same subject", item.subject].setdefault(item.split, item)
     for item in items if labels.dimension == 3 else ():
         if item.media and item.media.is_file():
-            with item.media.open("rb") as file:
-                groups["the same scan", hashlib.file_digest(file, "sha256").digest()].setdefault(item.split, item)
+            groups["the same scan", file_digest(item.media)].setdefault(item.split, item)
     pairs = [(*pair, why) for (why, _), group in groups.items() for pair in combinations(group.values(), 2)]
     pairs += [(*pair, "the same photo, or nearly") for pair in _alike(items)] if labels.dimension == 2 else []
     return [

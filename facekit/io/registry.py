@@ -2,68 +2,42 @@
 
 import re
 from pathlib import Path
+from pkgutil import resolve_name
 
 from facekit.errors import InputError
-from facekit.io import (
-    asf,
-    bosphorus,
-    bu3dfe,
-    coco,
-    cvat,
-    dlib,
-    helen,
-    labelme,
-    landmark_editor,
-    ljson,
-    meshlab,
-    mmpose,
-    morphologika,
-    mtfl,
-    nts,
-    pfld,
-    pts,
-    slicer,
-    table,
-    tem,
-    tps,
-    wflw,
-    yolo,
-)
 from facekit.io.format import Format
 from facekit.io.text import codec
 
 HEAD = 2**16
 # Of the formats that share a suffix, the first whose pattern fits is taken.
-FORMATS = {
-    form.name: form
-    for form in (
-        slicer.FCSV,
-        slicer.FORMAT,
-        labelme.FORMAT,
-        coco.FORMAT,
-        mmpose.FORMAT,
-        yolo.FORMAT,
-        dlib.FORMAT,
-        cvat.FORMAT,
-        landmark_editor.FORMAT,
-        pts.FORMAT,
-        tem.FORMAT,
-        asf.FORMAT,
-        ljson.FORMAT,
-        tps.FORMAT,
-        nts.FORMAT,
-        morphologika.FORMAT,
-        meshlab.FORMAT,
-        bosphorus.FORMAT,
-        bu3dfe.FORMAT,
-        wflw.FORMAT,
-        pfld.FORMAT,
-        mtfl.FORMAT,
-        helen.FORMAT,
-        table.FORMAT,
-        table.WIDE,
-    )
-}
+_LISTED = (
+    "slicer:FCSV",
+    "slicer:FORMAT",
+    "labelme:FORMAT",
+    "coco:FORMAT",
+    "mmpose:FORMAT",
+    "yolo:FORMAT",
+    "dlib:FORMAT",
+    "cvat:FORMAT",
+    "landmark_editor:FORMAT",
+    "pts:FORMAT",
+    "tem:FORMAT",
+    "asf:FORMAT",
+    "ljson:FORMAT",
+    "tps:FORMAT",
+    "nts:FORMAT",
+    "morphologika:FORMAT",
+    "meshlab:FORMAT",
+    "bosphorus:FORMAT",
+    "bu3dfe:FORMAT",
+    "wflw:FORMAT",
+    "pfld:FORMAT",
+    "mtfl:FORMAT",
+    "helen:FORMAT",
+    "table:FORMAT",
+    "table:WIDE",
+)
+FORMATS: dict[str, Format] = {form.name: form for form in (resolve_name(f"facekit.io.{name}") for name in _LISTED)}
 SUFFIXES = {suffix for form in FORMATS.values() for suffix in form.suffixes}
 
 

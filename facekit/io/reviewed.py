@@ -107,8 +107,7 @@ class Reviewed:
         conflicts = [conflict for found in self.conflicts.values() for conflict in found.values()] + self.strays
         followed = (labels.status == Status.ESTIMATED) & (labels.points != self.base.labels.points).any(-1)
         summary: dict[str, Any] = dict(self.base.summary)
-        points = {status.name.lower(): int((labels.status == status).sum()) for status in Status}
-        summary["counts"] = {**summary.get("counts", {}), "points": points}
+        summary["counts"] = {**summary.get("counts", {}), "points": labels.count_statuses()}
         summary["review"] = {
             "moved": actions["move"],
             "accepted": actions["accept"],

@@ -163,5 +163,6 @@ FORMAT = Format(
     holds=("names", "hidden", "boxes"),
     coordinates="fractions",
     flagged=True,
+    bundled=True,
     finish=_write_yaml,
 )

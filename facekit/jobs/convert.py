@@ -1,6 +1,5 @@
 """Write labels in another format, alone or merged with other sets."""
 
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from facekit.labels import LabelSet
 from facekit.labels.merge import merge
 from facekit.labels.name_conflicts import check_names
 from facekit.options.convert import ConvertOptions
+from facekit.report.wording import counted
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,10 @@ class Conversion:
 
     def describe(self) -> str:
         counts, form = self.summary["counts"], self.summary["format"]
-        lines = [f"Wrote {counts['items']} items with {counts['landmarks']} landmarks as {form} to {self.folder}."]
+        size = f"{counted(counts['items'], 'item')} with {counted(counts['landmarks'], 'landmark')}"
+        lines = [f"Wrote {size} as {form} to {self.folder}."]
+        if {status for status, total in counts["points"].items() if total} - {"given"}:
+            lines.append(f"Points: {', '.join(f'{n:,} {status}' for status, n in counts['points'].items() if n)}.")
         changes = {
             what: total for what, total in counts.items() if what not in ("items", "landmarks", "points", "splits")
         }
@@ -49,12 +52,11 @@ def run(options: ConvertOptions) -> Conversion:
     labels = merge(sets)
     work = WorkFolder(out, "convert")
     try:
-        draft = work.draft()
-        summary = export(labels, draft, form.name, options, home=out)
-        spare_inputs(out, summary["files"], sets)
-        work.publish(options.overwrite)
+        with work.drafting() as draft:
+            summary = export(labels, draft, form.name, options, home=out)
+            spare_inputs(out, summary["files"], sets)
+            work.publish(options.overwrite)
     except InputError:
-        shutil.rmtree(out / HIDDEN / "draft", ignore_errors=True)
         for folder in (out / HIDDEN, out):
             if folder.is_dir() and not any(folder.iterdir()):
                 folder.rmdir()

@@ -227,3 +227,11 @@ def test_a_bare_folder_of_photos_gets_boxes(data, tmp_path):
     left, top, side, _ = labels.items[0].box
     assert np.linalg.norm((left + side / 2, top + side / 2) - truth.points[0, 55]) < side / 4
     assert read(tmp_path, boxes="photo").items[0].box == (0, 0, 80, 60)
+
+
+def test_label_files_are_not_taken_for_a_readme_by_how_their_names_start(tmp_path):
+    for name in ("license_plate_1.pts", "notes2.pts", "a.pts"):
+        (tmp_path / name).write_text(PTS)
+    (tmp_path / "README.txt").write_text("Three plates.")
+    labels = read(tmp_path)
+    assert len(labels) == 3 and not any("README" in warning for warning in labels.warnings)
