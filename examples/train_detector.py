@@ -1,51 +1,6 @@
-"""Train a small landmark detector on a facekit result, or on any labelled photos, and log it to TensorBoard.
+"""The same as `python -m facekit.downstream.train_detector`, whose short source is the example to copy."""
 
-python examples/train_detector.py runs/transfer --out runs/detector
-tensorboard --logdir runs/detector
-"""
-
-from jsonargparse import auto_cli
-from lightning import Trainer, seed_everything
-from lightning.pytorch.loggers import TensorBoardLogger
-
-from facekit.downstream.data_module import LandmarkDataModule
-from facekit.downstream.detector import SmallDetector
-
-
-def train(
-    labels: str,
-    out: str = "runs/detector",
-    steps: int = 2000,
-    size: int = 128,
-    backbone: str = "timm/resnet18.a1_in1k",
-    max_radius90: float | None = None,
-    seed: int = 0,
-) -> None:
-    """Train on `labels`; each point counts by how certain it is.
-
-    Args:
-        labels: A run folder, a label file or a folder of them.
-        out: The folder for the logs and the checkpoint.
-        steps: How many batches to train on.
-        size: The side of the crops, in pixels.
-        backbone: Pretrained weights from the model hub or a file, or `none`.
-        max_radius90: Leave out the estimates that are less certain than this, in pixels.
-        seed: Fixes the split, the crops and the first weights.
-    """
-    seed_everything(seed)
-    data = LandmarkDataModule(labels, size, max_radius90=max_radius90, seed=seed)
-    detector = SmallDetector(list(data.labels.scheme.names), size, backbone)
-    trainer = Trainer(
-        max_steps=steps,
-        logger=TensorBoardLogger(out, name=""),
-        check_val_every_n_epoch=None,
-        val_check_interval=max(steps // 10, 1),
-        log_every_n_steps=min(steps, 10),
-    )
-    trainer.fit(detector, data)
-    if len(data.test_set):
-        trainer.test(detector, data)
-
+from facekit.downstream.train_detector import main
 
 if __name__ == "__main__":
-    auto_cli(train)
+    main()

@@ -3,5 +3,5 @@
 from facekit.api import audit, convert, correct, transfer
 from facekit.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "audit", "convert", "correct", "transfer"]
