@@ -10,6 +10,7 @@ from facekit.labels.label_set import LabelSet
 
 MOST_ITEMS = 200
 LEAST_ITEMS = 5
+SETTLING_ROUNDS = 30
 MOST_DISTANCES = 8_000_000
 
 
@@ -39,18 +40,25 @@ def mean_shape(labels: LabelSet) -> NDArray[np.float64]:
             ordered, counts = np.sort(gaps * scale, axis=1), (present & np.isfinite(scale)).sum(1, keepdims=True)
             typical = np.take_along_axis(ordered, np.hstack([(counts - 1) // 2, counts // 2]), axis=1).mean(1)
     typical = squareform(typical, checks=False)
-    # Landmarks that never share an item are as far apart as the shortest way through others.
-    if np.isnan(typical).any():
-        typical = np.where(np.isnan(typical), shortest_path(np.nan_to_num(typical)), typical)
+    # Landmarks that never share an item start as far apart as the shortest way through others, and then settle.
+    if (unknown := np.isnan(typical)).any():
+        typical = np.where(unknown, shortest_path(np.nan_to_num(typical)), typical)
     if not np.isfinite(typical).all() or not typical.any():
         return mean
-    centring = np.eye(len(typical)) - 1 / len(typical)
-    values, vectors = np.linalg.eigh(-centring @ typical**2 @ centring / 2)
-    shape = np.zeros_like(shapes[0])
-    shape[:, : len(values)] = (vectors * np.sqrt(values.clip(0)))[:, ::-1][:, : labels.dimension]
+    shape = _embedded(typical, labels.dimension)
+    for _ in range(SETTLING_ROUNDS * unknown.any()):
+        shape = _embedded(np.where(unknown, squareform(pdist(shape)), typical), labels.dimension)
     shape = shape @ align(shape[None], shapes[0]).turn[0]
     mean[seen] = shape / np.sqrt((shape**2).sum(1).mean())
     return mean
+
+
+def _embedded(distances: NDArray[np.float64], dimension: int) -> NDArray[np.float64]:
+    """(L, D) centred points with about these distances (L, L)."""
+    squares = distances**2
+    values, vectors = np.linalg.eigh((squares.mean(0) + squares.mean(1)[:, None] - squares - squares.mean()) / 2)
+    points = (vectors * np.sqrt(values.clip(0)))[:, ::-1][:, :dimension]
+    return np.pad(points, ((0, 0), (0, dimension - points.shape[1])))
 
 
 def _sample(rows: NDArray[np.intp], placed: NDArray[np.bool_]) -> NDArray[np.intp]:
