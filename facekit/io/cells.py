@@ -90,4 +90,5 @@ def _has_digit(cell: str) -> bool:
 
 
 def _clean(row: list[str]) -> list[str]:
-    return [unguard(cell.strip()) if "'" in cell else cell.strip() for cell in row]
+    cells = list(map(str.strip, row))
+    return list(map(unguard, cells)) if "'" in "".join(cells) else cells

@@ -71,7 +71,7 @@ def _read(path: Path, reading: Reading) -> Iterator[Markup]:
                 raise InputError(f"its category_id {category} is not among the `categories`.")
             markups.append(_markup({"id": position} | face, image, names.get(category, ())))
     # mmpose's face sets flag every point 1, which there means that visibility is unknown.
-    flags = {int(flag) for markup in markups for flag in np.unique(np.asarray(markup.visibility))} - {0}
+    flags = {flag for markup in markups for flag in np.asarray(markup.visibility).tolist()} - {0}
     if (flags == {Visibility.HIDDEN} and "facekit" not in coco) or coco.get("facekit", {}).get("all_flags_1"):
         for markup in markups:
             markup.visibility = np.where(markup.visibility == 1, Visibility.VISIBLE, np.asarray(markup.visibility))
@@ -100,7 +100,7 @@ def _markup(face: dict[str, Any], image: dict[str, Any], names: tuple[str, ...])
         wanted = f"{3 * len(names)} for its category's {len(names)} points" if names else "a multiple of 3"
         raise InputError(f"has {len(values)} values in `keypoints`, not {wanted}. Each point needs x, y and v.")
     rows = values.reshape(-1, 3) if len(values) else np.zeros((len(names), 3))
-    flags = np.nan_to_num(rows[:, 2])
+    flags = np.where(np.isnan(rows[:, 2]), 0, rows[:, 2])
     if (wrong := (flags != 0) & (flags != 1) & (flags != 2)).any():
         raise InputError(f"has the flag {flags[wrong][0]:g}. Use 0 (unlabelled), 1 (hidden) or 2 (visible).")
     size = int(float(image.get("width") or 0)), int(float(image.get("height") or 0))

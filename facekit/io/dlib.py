@@ -1,13 +1,14 @@
 """dlib's imglab XML."""
 
 from collections.abc import Iterator
+from html import escape
 from pathlib import Path
-from xml.etree.ElementTree import Element, SubElement
+from typing import Any
 
 import numpy as np
 
 from facekit.io.format import Format, Markup, Reading, Writing, box_of, by_photo, few, stem_of
-from facekit.io.text import number, read_xml, write_xml
+from facekit.io.text import XML_HEAD, number, read_xml
 from facekit.labels import LabelSet
 
 _BOX = ("left", "top", "width", "height")
@@ -37,28 +38,34 @@ def _read(path: Path, reading: Reading) -> Iterator[Markup]:
 
 def _write(labels: LabelSet, writing: Writing) -> None:
     """dlib orders the parts by the text of their names, so these are the indices, padded to one width."""
-    root = Element("dataset")
-    SubElement(root, "name").text = writing.stem
-    images, width = SubElement(root, "images"), len(str(len(labels.scheme) - 1))
+    lines = [XML_HEAD, "<dataset>", f"  <name>{escape(writing.stem, False)}</name>", "  <images>"]
+    width = len(str(len(labels.scheme) - 1))
+    starts = [f'        <part name="{column:0{width}}"' for column in range(len(labels.scheme))]
     for rows in by_photo(labels):
         item = labels.items[rows[0]]
-        size = dict(zip(("width", "height"), map(str, item.size or ()), strict=False))
-        image = SubElement(images, "image", {"file": writing.link(item), **size})
+        size = dict(zip(("width", "height"), item.size or (), strict=False))
+        lines.append(f"    <image {_attributes({'file': writing.link(item), **size})}>")
         for row in rows:
             item, points = labels.items[row], labels.points[row]
-            edges = {key: str(round(value)) for key, value in zip(_BOX, box_of(item, points), strict=True)}
-            box = SubElement(image, "box", edges | {key: str(item.extra[key]) for key in _KEPT if key in item.extra})
+            edges = dict(zip(_BOX, map(round, box_of(item, points)), strict=True))
+            parts = [f"      <box {_attributes(edges | {key: item.extra[key] for key in _KEPT if key in item.extra})}>"]
             if "label" in item.extra:
-                SubElement(box, "label").text = str(item.extra["label"])
-            for column, (x, y) in enumerate(points.tolist()):
-                if x == x:
-                    SubElement(box, "part", name=f"{column:0{width}}", x=str(round(x)), y=str(round(y)))
+                parts.append(f"        <label>{escape(str(item.extra['label']), False)}</label>")
+            placed = zip(starts, points.tolist(), strict=True)
+            parts += [f'{start} x="{round(x)}" y="{round(y)}" />' for start, (x, y) in placed if x == x]
+            lines.append("\n".join([*parts, "      </box>"]))
+        lines.append("    </image>")
     writing.counts["points_rounded_to_whole_pixels"] += int((labels.points[labels.placed] % 1).any(-1).sum())
     if unused := [labels.scheme.names[column] for column in np.flatnonzero(~labels.placed.any(0))]:
         writing.warnings.append(
             f"No face in {writing.stem}.xml has {few(unused)}. dlib leaves those out, and renumbers the others."
         )
-    write_xml(root, writing.folder / f"{writing.stem}.xml")
+    writing.text(f"{writing.stem}.xml", [*lines, "  </images>", "</dataset>"])
+
+
+def _attributes(values: dict[str, Any]) -> str:
+    texts = (escape(str(value), quote=False).replace('"', "&quot;") for value in values.values())
+    return " ".join(f'{name}="{text}"' for name, text in zip(values, texts, strict=True))
 
 
 FORMAT = Format(

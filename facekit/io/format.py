@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
@@ -170,7 +171,13 @@ class Format:
 
 def relative(path: Path, home: Path) -> str:
     """A path as seen from a folder. Windows has no relative path from one drive to another."""
-    return Path(os.path.relpath(path, home) if path.drive == home.drive else path).as_posix()
+    folder, name = os.path.split(path.absolute())
+    return f"{_relative_folder(folder, home.absolute())}/{name}".removeprefix("./")
+
+
+@lru_cache(1024)
+def _relative_folder(folder: str, home: Path) -> str:
+    return Path(os.path.relpath(folder, home) if Path(folder).drive == home.drive else folder).as_posix().rstrip("/")
 
 
 def media_name(item: Item) -> str:

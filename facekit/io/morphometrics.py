@@ -4,8 +4,10 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from facekit.io.format import Reading, Writing
-from facekit.io.spreadsheet import write_rows
+from facekit.io.spreadsheet import write_columns
 from facekit.io.text import read_text
 from facekit.labels import Curve, LabelSet
 
@@ -41,4 +43,4 @@ def write_sliders(labels: LabelSet, writing: Writing) -> None:
     index = labels.scheme.index
     triples = ((before, name, after) for name, (before, after) in labels.scheme.tangent_neighbours().items())
     if rows := [[index[name] + 1 for name in triple] for triple in triples if len(set(triple)) == 3]:
-        write_rows(["before", "slide", "after"], rows, writing.folder / "sliders.csv")
+        write_columns(["before", "slide", "after"], list(np.transpose(rows)), writing.folder / "sliders.csv")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -34,10 +35,15 @@ class Header(NamedTuple):
 def read_header(path: Path | None) -> Header | None:
     """A photo's size, without decoding it; None if it cannot be opened."""
     try:
-        with _opened(path) as image:
-            return Header(image.size, _orientation(image))
-    except InputError:
+        return _header(path, (found := path.stat()).st_mtime_ns, found.st_size, found.st_ino) if path else None
+    except (InputError, OSError, ValueError):
         return None
+
+
+@lru_cache(1 << 17)
+def _header(path: Path, *stamp: int) -> Header:
+    with _opened(path) as image:
+        return Header(image.size, _orientation(image))
 
 
 def read_photo(item: Item) -> NDArray[np.uint8]:
@@ -67,9 +73,8 @@ def _opened(path: Path | None) -> Iterator["Image"]:
 
     if path is None or not path.is_file():
         raise InputError(f"{path or 'The photo'}: not found. If the photos lie elsewhere, give --media.")
-    Image.init()
     try:
-        with Image.open(path, formats=[name for name in _DECODERS if name in Image.OPEN]) as image:
+        with Image.open(path, formats=_DECODERS) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise Image.DecompressionBombError
             yield image

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from facekit.io.assemble import read_files
 from facekit.io.cells import Cells, as_numbers, split_cells
 from facekit.io.format import FIELDS, Format, Markup, Reading, Writing, attributes, few
 from facekit.io.pairing import media_stem
-from facekit.io.spreadsheet import write_rows
+from facekit.io.spreadsheet import write_columns
 from facekit.io.text import NO_VALUE, NUMBER, read_text
 from facekit.labels import LabelSet, Status, Visibility
 from facekit.options.reading import ReadOptions
@@ -68,25 +68,27 @@ def write_table(labels: LabelSet, path: Path, status: bool = False) -> None:
         own: dict[str, NDArray] = {"status": words[labels.status], "radius90": labels.radius90}
         per_point = {f"{name}_" if name in own else name: cells for name, cells in per_point.items()} | own
     others = [f"{name}_" if name in per_point else name for name in per_item]
-
-    def rows() -> Iterator[list[Any]]:
-        for row, item in enumerate(labels.items):
-            tail = [values[row] for values in per_item.values()]
-            cells = (values[row].tolist() for values in per_point.values())
-            for name, point, *more in zip(labels.scheme.names, labels.points[row].tolist(), *cells, strict=True):
-                yield [item.id, item.subject, name, *point, *tail, *more]
-
-    write_rows(["scan", "subject", "landmark", *"xyz"[: labels.dimension], *others, *per_point], rows(), Path(path))
+    count = len(labels.scheme)
+    columns = [
+        *(_objects(getattr(item, name) for item in labels.items).repeat(count) for name in ("id", "subject")),
+        np.tile(_objects(labels.scheme.names), len(labels)),
+        *labels.points.reshape(-1, labels.dimension).T,
+        *(_objects(values).repeat(count) for values in per_item.values()),
+        *(cells.ravel() for cells in per_point.values()),
+    ]
+    write_columns(["scan", "subject", "landmark", *"xyz"[: labels.dimension], *others, *per_point], columns, Path(path))
 
 
 def _write_wide(labels: LabelSet, writing: Writing) -> None:
-    columns = _item_columns(labels)
+    named = {"scan": [item.id for item in labels.items], "subject": [item.subject for item in labels.items]}
+    named |= _item_columns(labels)
     axes = [f"{name}_{axis}" for name in labels.scheme.names for axis in "xyz"[: labels.dimension]]
-    rows = (
-        [item.id, item.subject, *(values[row] for values in columns.values()), *labels.points[row].ravel().tolist()]
-        for row, item in enumerate(labels.items)
-    )
-    write_rows(["scan", "subject", *columns, *axes], rows, writing.folder / f"{writing.stem}.csv")
+    columns = [*map(_objects, named.values()), *labels.points.reshape(len(labels), -1).T]
+    write_columns([*named, *axes], columns, writing.folder / f"{writing.stem}.csv")
+
+
+def _objects(values: Iterable[object]) -> NDArray[np.object_]:
+    return np.fromiter(values, object)
 
 
 def _item_columns(labels: LabelSet) -> dict[str, list[Any]]:
@@ -187,6 +189,7 @@ def _rectangular(table: Cells, layout: _Layout, path: Path, reading: Reading) ->
     """Pad short rows, and drop comments and repeats of the header."""
     width, last = len(table.first), max(max(columns) for columns in layout.axes.values())
     rows, lines = [], []
+    ends = table.lines[:1] + table.lines[-1:]
     for row, line in zip(table.rows, table.lines, strict=True):
         if row == table.first or (row[0].startswith("#") and len(row) <= last):
             continue
@@ -197,10 +200,10 @@ def _rectangular(table: Cells, layout: _Layout, path: Path, reading: Reading) ->
             )
         elif len(row) <= last and line == table.lines[-1] and sum(map(bool, row)) > 1:
             reading.problems.append(f"{path}, line {line}: has only {len(row)} of {width} cells. It may be cut short.")
-        elif _is_remark(row, layout, first=line == table.lines[0], last=line == table.lines[-1]):
+        elif (line in ends or not any(row[1:])) and _is_remark(row, layout, line == ends[0], line == ends[1]):
             reading.ignored["rows of remarks, units or totals"] += 1
         else:
-            rows.append(row + [""] * (width - len(row)))
+            rows.append(row if len(row) >= width else row + [""] * (width - len(row)))
             lines.append(line)
     return table._replace(rows=rows, lines=lines)
 

@@ -1,6 +1,7 @@
 """From a label file to text, JSON, XML and rows of numbers, within the limits on size."""
 
 import codecs
+import io
 import json
 import math
 import re
@@ -18,6 +19,7 @@ from facekit.io.format import Reading
 from facekit.labels.scheme_file import MOST_LANDMARKS
 
 MOST_BYTES = 512 * 2**20
+XML_HEAD = '<?xml version="1.0" encoding="utf-8"?>'
 NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
 NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "missing", "?", "-", "--", ".", "\N{EM DASH}"}
 
@@ -64,22 +66,25 @@ def read_json(path: Path) -> Any:
 def read_xml(path: Path, root: str) -> ElementTree.Element:
     """The root element, which must be called `root`. Entities are refused, since they can expand without bound."""
     from defusedxml import DefusedXmlException
-    from defusedxml.ElementTree import fromstring
+    from defusedxml.ElementTree import iterparse
 
     try:
-        element = fromstring(read_bytes(path).lstrip(b" \t\r\n"))
+        # Entities are declared before the root starts, so only that part needs the slower, guarded parser.
+        next(iterparse(io.BytesIO(data := read_bytes(path).lstrip(b" \t\r\n")), ["start"]))
+        element = ElementTree.fromstring(data)
     except DefusedXmlException as error:
         raise InputError("declares XML entities, and the limit on those is 0. Spell them out.") from error
     except (ElementTree.ParseError, LookupError) as error:
         raise InputError(f"is not valid XML ({error}). It may be cut short.") from error
     for node in element.iter():
-        node.tag = node.tag.rpartition("}")[2]
+        if "}" in node.tag:
+            node.tag = node.tag.rpartition("}")[2]
     if element.tag != root:
         raise InputError(f"starts with <{element.tag}>, where <{root}> was expected.")
     return element
 
 
-def write_xml(root: ElementTree.Element, path: Path, head: str = '<?xml version="1.0" encoding="utf-8"?>') -> None:
+def write_xml(root: ElementTree.Element, path: Path, head: str = XML_HEAD) -> None:
     ElementTree.indent(root)
     path.write_text(f"{head}\n{ElementTree.tostring(root, encoding='unicode')}\n", "utf-8")
 
@@ -99,6 +104,9 @@ def number(word: str) -> float:
 
 def numbers(line: str) -> list[float]:
     """The numbers of a line. A comma is a decimal comma only where blanks or semicolons part the numbers."""
+    with suppress(ValueError):  # The usual, tidy line takes one call.
+        if not any(map(math.isinf, values := list(map(float, line.split())))):
+            return values
     words = line.replace(";", " ").split()
     if len(words) == 1 or any(word[0] == "," or word[-1] == "," for word in words):
         words = line.replace(",", " ").split()
@@ -116,11 +124,13 @@ def count(word: str, what: str, most: int = MOST_LANDMARKS) -> int:
 
 def spelt(values: Iterable[float], between: str = " ", missing: str = "nan") -> str:
     """Numbers as text, with every digit that they need."""
-    return between.join(missing if math.isnan(value) else repr(float(value)) for value in values)
+    return between.join(map(repr, map(float, values))).replace("nan", missing)
 
 
 def keyword(value: object, allowed: Sequence[str], field: str) -> str:
     """The one of `allowed` that a field holds, in any letter case."""
+    if isinstance(value, str) and value in allowed:
+        return value
     spellings = {choice.lower(): choice for choice in allowed}
     if (found := spellings.get(str(value).strip().lower())) is None:
         raise InputError(f"{field} is {str(value)[:40]!r}. Expected one of {', '.join(allowed)}.")

@@ -112,8 +112,8 @@ def _write(labels: LabelSet, writing: Writing) -> None:
             low, high = box[0].clip(0, 1), box.sum(0).clip(0, 1)
             inside = ((points >= -MARGIN) & (points <= 1 + MARGIN)).all(1)
             writing.counts["points_outside_the_photo"] += int((np.isfinite(points[:, 0]) & ~inside).sum())
-            shown = zip(points.round(DECIMALS).tolist(), labels.visibility[row].tolist(), inside, strict=True)
-            cells = [f"{spelt(point)} {flag}" if kept else "0 0 0" for point, flag, kept in shown]
+            shown = zip(*points.round(DECIMALS).T.tolist(), labels.visibility[row].tolist(), inside, strict=True)
+            cells = [f"{x} {y} {flag}" if kept else "0 0 0" for x, y, flag, kept in shown]
             centre_and_size = np.concatenate([(low + high) / 2, high - low]).round(DECIMALS)
             lines.append(" ".join([str(_class(item.extra)), spelt(centre_and_size), *cells]))
         writing.text(f"{item.media.stem if item.media else item.id}.txt", lines)
