@@ -22,7 +22,7 @@ class Parser(ArgumentParser):
 
     def format_help(self) -> str:
         """Spell the options as `_spelt_out` takes them and the manual writes them: with dashes, and flags bare."""
-        text = super().format_help().replace(" {true,false}", "")
+        text = re.sub(r" \{true,false(,null)?\}", "", super().format_help())
         return re.sub(r"--[\w.]+", lambda name: name[0].replace("_", "-"), text)
 
 
@@ -37,12 +37,13 @@ def parse(command: str, options: type, argv: Sequence[str]) -> dict[str, Any]:
     defaults = parser.get_defaults()
     if first:
         parser.usage = f"%(prog)s {first.upper()} {'--out DIR ' * ('out' in defaults)}[options]"
-    values = parser.parse_args(_spelt_out(argv, defaults, first)).as_dict()
+    flags = {field.name for field in fields(options) if field.type in (bool, bool | None)}
+    values = parser.parse_args(_spelt_out(argv, defaults, flags, first)).as_dict()
     values.pop("config", None)
     return values
 
 
-def _spelt_out(argv: Sequence[str], defaults: Any, first: str | None) -> list[str]:
+def _spelt_out(argv: Sequence[str], defaults: Any, flags: set[str], first: str | None) -> list[str]:
     """Rewrite each argument as the `--name=value` that jsonargparse expects.
 
     That allows the habits of other commands: a positional input, bare flags, dashes and a repeated `--source`.
@@ -63,7 +64,7 @@ def _spelt_out(argv: Sequence[str], defaults: Any, first: str | None) -> list[st
             spelt += [word, *(words.pop(0) for _ in words[:1] if not words[0].startswith("-"))]
             continue
         default = defaults.get(name)
-        if not equals and isinstance(default, bool):
+        if not equals and (name in flags or isinstance(default, bool)):
             value = words.pop(0) if words[:1] in (["true"], ["false"]) else "true"
         elif not equals:
             if not words or words[0].startswith("--"):

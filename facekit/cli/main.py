@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 from facekit import __version__
 from facekit.cli.process import Terminated, own_process
 from facekit.errors import InputError
+from facekit.options.configs import with_shipped_configs
 from facekit.options.plain import normalised
 
 # name: (what it does, its options class or None if it reads its own arguments, the function that runs it)
@@ -51,7 +52,9 @@ def main(argv: Sequence[str] | None = None, command: str = "") -> int:
         print(f"facekit {command}: {error}", file=sys.stderr)
         return 2
     except OSError as error:
-        cure = f" Make room on the disk of the output folder. {GOES_ON}" if error.errno in DISK_FULL else ""
+        cure = (
+            f" Make room for the output folder and for temporary files. {GOES_ON}" if error.errno in DISK_FULL else ""
+        )
         print(f"facekit {command}: {str(error).rstrip('.')}.{cure}", file=sys.stderr)
         return 1
     except KeyboardInterrupt as stop:
@@ -64,6 +67,7 @@ def _run(command: str, words: list[str]) -> str | None:
     """Run a command, and return what to print."""
     from facekit.cli.arguments import parse
 
+    words = with_shipped_configs(words)
     _, options_name, runner = COMMANDS[command]
     if options_name is None:
         return resolve_name(f"facekit.{runner}")(words)

@@ -2,8 +2,10 @@
 
 import ctypes
 import gc
+import io
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
@@ -23,10 +25,19 @@ def terminate(*_: object) -> NoReturn:
     raise Terminated
 
 
+def _thread_failed(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard's thread hands a failed write to the main one, which reports it."""
+    if not isinstance(failure.exc_value, OSError):
+        threading.__excepthook__(failure)
+
+
 @contextmanager
 def own_process() -> Iterator[None]:
     """Stop cleanly on SIGTERM, and spend less time on imports, page faults and the interpreter's exit."""
     signal.signal(signal.SIGTERM, terminate)
+    threading.excepthook = _thread_failed
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot take every name
     sys.meta_path.insert(0, LeanLightning())
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):

@@ -72,6 +72,8 @@ class Result:
         if flagged := len(self.summary["flagged"]):
             lines.append(f"{_counted(flagged, 'item is', 'items are')} flagged as a whole; summary.json says why.")
         lines += [f"Warning: {warning}" for warning in self.summary["warnings"]]
+        if self.summary.get("settings", {}).get("anonymous"):
+            lines.append("Only report.html is anonymous: the folder's other files hold names, paths and faces.")
         review = f"To go through the most doubtful points: facekit review {_quoted(self.folder)}"
         return "\n".join([*lines, f"Open {self.folder / 'report.html'}", review])
 

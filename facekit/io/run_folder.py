@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 from facekit.errors import InputError
 from facekit.io.coco import read_coco, write_coco
 from facekit.io.decisions import read_log
+from facekit.io.format import relative
 from facekit.io.result import Result, Suspects
 from facekit.io.reviewed import Reviewed
 from facekit.io.spreadsheet import read_csv, write_csv
 from facekit.io.table import read_table, write_table
 from facekit.io.unreviewed import without_decisions
 from facekit.io.work_folder import SUMMARY
-from facekit.labels import LabelSet, Scheme, Status, Visibility
+from facekit.labels import STATUS_NAMES, LabelSet, Scheme, Status, Visibility
 from facekit.options.reading import ReadOptions
 
 if TYPE_CHECKING:
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 LABELS = {2: "labels.json", 3: "labels.csv"}
 NAME_COLUMNS = ["item", "scan", "subject", "landmark", "worst_landmark", "first", "second", "rater", "trial"]
-STATUS_NAMES = [status.name.lower() for status in Status]
 
 
 def is_run_folder(path: Path) -> bool:
@@ -45,7 +45,7 @@ def write_result(result: Result, folder: Path) -> None:
     for name, table in result.tables.items():
         write_csv(table, folder / f"{name}.csv")
     labels, home = result.labels, result.folder.resolve()
-    items = [[*item.key, item.media and _relative(item.media, home), item.stored_frame] for item in labels.items]
+    items = [[*item.key, item.media and relative(item.media, home), item.stored_frame] for item in labels.items]
     record = {"format_version": FORMAT_VERSION, "dimension": labels.dimension, "scheme": asdict(labels.scheme)}
     _write_json(record | {"items": items, "tables": [*result.tables]}, folder / "run.json")
     write_summary(result.summary, folder)
@@ -76,7 +76,7 @@ def seen_from(labels: LabelSet, draft: Path, home: Path) -> LabelSet:
     draft, home = draft.resolve(), home.resolve()
     if draft == home:
         return labels
-    shifted = (replace(i, media=i.media and draft / _relative(i.media, home)) for i in labels.items)
+    shifted = (replace(i, media=i.media and draft / relative(i.media, home)) for i in labels.items)
     return replace(labels, items=tuple(shifted))
 
 
@@ -188,11 +188,6 @@ def _long_table(labels: LabelSet, columns: dict[str, Any]) -> "DataFrame":
 
 def _axes(prefix: str, points: NDArray[np.float64]) -> dict[str, Any]:
     return {prefix + "xyz"[axis]: points[..., axis] for axis in range(points.shape[-1])}
-
-
-def _relative(path: Path, home: Path) -> str:
-    """Windows has no relative path from one drive to another."""
-    return Path(os.path.relpath(path, home) if path.drive == home.drive else path).as_posix()
 
 
 def _read_json(path: Path) -> Any:

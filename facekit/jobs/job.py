@@ -6,12 +6,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from facekit.errors import InputError
 from facekit.io.digests import file_digest, key_of
 from facekit.io.result import Result, Suspects
-from facekit.io.run_folder import STATUS_NAMES, write_result
+from facekit.io.run_folder import write_result
 from facekit.io.work_folder import WorkFolder, check_output
 from facekit.jobs.exports import Exports
 from facekit.jobs.inputs import KIND, as_own_source, fit_to_learn_from, learning_sets, read_input
@@ -145,7 +143,6 @@ class Job(Run):
             warnings.append(
                 f"{len(skipped)} items were skipped, and their labels kept. The first: {skipped[0]['reason']}"
             )
-        points = np.bincount(labels.status.ravel(), minlength=len(STATUS_NAMES)).tolist()
         counts = {"items": len(labels), "landmarks": len(labels.scheme), "skipped": len(skipped)}
         if suspects is not None:
             counts |= {"suspects": int(suspects.wrong.sum()), "unchecked": int(suspects.unchecked.sum())}
@@ -154,7 +151,7 @@ class Job(Run):
             "job": self.name,
             "method": self.locator.method if self.locator is not None else "shape",
             "kind": KIND[labels.dimension],
-            "counts": counts | {"points": dict(zip(STATUS_NAMES, points, strict=True))},
+            "counts": counts | {"points": labels.count_statuses()},
             "warnings": list(dict.fromkeys(warnings)),
             "flagged": [{"item": labels.items[row].id, "reason": why} for row, why in sorted(findings.flags.items())],
             "skipped": skipped,

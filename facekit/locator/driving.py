@@ -2,25 +2,19 @@
 
 import logging
 import signal
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lightning import Callback, LightningModule, Trainer
+from lightning import Trainer
+
+from facekit.locator.processes import naming_lost_processes
 
 
-class OwnSigterm(Callback):
-    """Puts SIGTERM's handler back. Lightning's ignores the signal in `predict`, and ends `fit` with exit code 0."""
-
-    def __init__(self) -> None:
-        self.handler = signal.getsignal(signal.SIGTERM)
-
-    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        if self.handler is not None and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, self.handler)
-
-    on_predict_start = on_train_start
+def without_signal_handlers(trainer: Trainer) -> Trainer:
+    """Lightning's ignores SIGTERM in `predict`, ends `fit` with exit code 0, and can hang several processes."""
+    trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+    return trainer
 
 
 @contextmanager
@@ -29,14 +23,16 @@ def driving() -> Iterator[None]:
     names = ("pytorch", "fabric", "pytorch.utilities.rank_zero")
     logs = [logging.getLogger(f"lightning.{name}") for name in names]
     levels = [log.level for log in logs]
+    on_interrupt = signal.getsignal(signal.SIGINT)
     for log in logs:
         log.setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), naming_lost_processes():
             warnings.filterwarnings("ignore", module="lightning")
             yield
     except SystemExit as stop:
         if isinstance(stop.__context__, KeyboardInterrupt):
+            signal.signal(signal.SIGINT, on_interrupt)  # Lightning has turned it off, and means to exit
             raise stop.__context__ from None
         raise
     finally:

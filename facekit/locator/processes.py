@@ -17,17 +17,24 @@ def rank() -> int:
     return rank_zero_only.rank  # type: ignore[attr-defined]
 
 
+@contextmanager
+def naming_lost_processes() -> Iterator[None]:
+    """Gloo raises a bare RuntimeError when another process has ended. That one has said why."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "by peer" not in str(error):
+            raise
+        raise ConnectionError(f"process {rank()} stops, because another process of this run has.") from error
+
+
 def gathered(value: Value) -> list[Value]:
     """Every process's value, by rank."""
     if not distributed.is_available() or not distributed.is_initialized():
         return [value]
     values: list[Any] = [None] * distributed.get_world_size()
-    try:
+    with naming_lost_processes():
         distributed.all_gather_object(values, value)
-    except RuntimeError as error:
-        raise ConnectionError(
-            f"process {rank()} has lost the others of its run. {str(error).splitlines()[0]}"
-        ) from error
     return values
 
 

@@ -15,7 +15,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from facekit.errors import InputError
 from facekit.io.work_folder import WorkFolder
-from facekit.locator.driving import OwnSigterm, driving
+from facekit.locator.driving import driving, without_signal_handlers
 from facekit.locator.processes import gathered, rank, together
 from facekit.locator.progress import Progress
 from facekit.locator.share import Share
@@ -156,8 +156,8 @@ class Runtime:
             asdict(self.options) | {"accelerator": self.accelerator, "precision": precision} | more
         )
         try:
-            return Trainer(
-                callbacks=[*callbacks, OwnSigterm(), *([Progress(description)] if self.progress else [])],
+            trainer = Trainer(
+                callbacks=[*callbacks, *([Progress(description)] if self.progress else [])],
                 enable_progress_bar=False,
                 enable_model_summary=False,
                 inference_mode=False,
@@ -165,3 +165,4 @@ class Runtime:
             )
         except (MisconfigurationException, ValueError) as error:
             raise InputError(f"The trainer options do not fit this machine. Lightning says: {error}") from error
+        return without_signal_handlers(trainer)

@@ -4,14 +4,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from facekit.errors import InputError
 from facekit.experiments.base import Experiment
 from facekit.io.digests import file_digest
 from facekit.io.formats import read_labels
 from facekit.io.result import Result
-from facekit.io.run_folder import STATUS_NAMES, is_run_folder, read_result, write_result
+from facekit.io.run_folder import is_run_folder, read_result, write_result
 from facekit.io.spreadsheet import write_csv
 from facekit.io.work_folder import check_output
 from facekit.jobs.cross_validation import cross_validate
@@ -63,8 +61,7 @@ def evaluate(options: RunOptions, data: LabelData) -> str:
     if locator is not None:
         run.summary |= {"method": locator.method, "flagged": []}
         found = predict(locator, data, run)
-        points = dict(zip(STATUS_NAMES, np.bincount(found.status.ravel(), minlength=len(STATUS_NAMES)), strict=True))
-        run.summary["counts"] = {"items": len(found), "landmarks": len(found.scheme), "points": points}
+        run.summary["counts"] = {"items": len(found), "landmarks": len(found.scheme), "points": found.count_statuses()}
         scores = {locator.method: scorer.score(found)} | {
             f"./{n}" if n == locator.method else n: s for n, s in scores.items()
         }

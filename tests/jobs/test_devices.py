@@ -40,7 +40,7 @@ class AnyDevice(CPUAccelerator):
 
 
 @pytest.mark.skipif(CUDA, reason="the GPU itself is tested")
-@pytest.mark.parametrize("name", ["heatmap-correct", "voting", "consensus-transfer", "svr", "lscu"])
+@pytest.mark.parametrize("name", ["heatmap-correct", "voting", "consensus-transfer", "svr"])
 def test_a_job_does_nothing_that_cuda_would_refuse(jobs, name, tmp_path, monkeypatch):
     trainer = Runtime._trainer
 

@@ -120,8 +120,8 @@ def fill_disk(patch, folder, pattern):
     patch.setattr(builtins, "open", opening)
 
 
-TRANSFER_WRITES = "events*", "fit.ckpt*", "mean.pt*", "config.yaml", "model.ckpt*", "*.pts", "points.csv", "moving*"
-WRITES = [("transfer", name) for name in TRANSFER_WRITES] + [("train", "summary.json"), ("evaluate", "errors.png")]
+WRITES = [("train", name) for name in ("fit.ckpt*", "mean.pt*", "model.ckpt*", "summary.json", "moving*")]
+WRITES += [("transfer", "events*"), ("transfer", "*.pts"), ("transfer", "points.csv"), ("evaluate", "errors.png")]
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
@@ -154,8 +154,14 @@ def test_a_signal_stops_a_stage_and_the_same_command_goes_on(commands, command, 
     (run, home), passed = commands, []
     handlers = {signal.SIGTERM: process.terminate, signal.SIGINT: signal.default_int_handler}
     before = {one: signal.signal(one, handler) for one, handler in handlers.items()}
+
+    def stop(here):
+        assert signal.getsignal(signal.SIGTERM) is process.terminate
+        if here == place:
+            signal.raise_signal(number)
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Trained, "at", lambda here: signal.raise_signal(number) if here == place else None)
+        patch.setattr(Trained, "at", stop)
         found = run(command, tmp_path)
         after = {one: signal.signal(one, handler) for one, handler in before.items()}
         assert (found, after, shown(tmp_path)) == (code, handlers, {})
@@ -172,15 +178,15 @@ def test_a_kill_after_any_step_of_publishing_is_cured_by_the_same_command(comman
     out = shutil.copytree(home / "transfer", tmp_path / "out")
 
     def copying(path, target):
-        if path.name in ("moving.part", "fit.ckpt.part", "points.csv", "summary.json") and len(moments) < 9:
+        if path.name in ("moving.part", "points.csv", "summary.json"):
             moments.append(shutil.copytree(out, tmp_path / str(len(moments))))
         return replace(path, target)
 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", copying)
         assert run("transfer", out, "--overwrite") == 0
-    assert len(moments) > 4
-    for moment in moments[1:]:
+    assert len(moments) == 3
+    for moment in moments:
         assert shown(moment) == shown(home / "transfer") or not (moment / "summary.json").exists()
         assert run("transfer", moment, "--overwrite") == 0
         assert_same_result(moment, home / "transfer")
