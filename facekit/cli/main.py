@@ -52,9 +52,7 @@ def main(argv: Sequence[str] | None = None, command: str = "") -> int:
         print(f"facekit {command}: {error}", file=sys.stderr)
         return 2
     except OSError as error:
-        cure = (
-            f" Make room for the output folder and for temporary files. {GOES_ON}" if error.errno in DISK_FULL else ""
-        )
+        cure = f" Make room for the output and for temporary files. {GOES_ON}" if error.errno in DISK_FULL else ""
         print(f"facekit {command}: {str(error).rstrip('.')}.{cure}", file=sys.stderr)
         return 1
     except KeyboardInterrupt as stop:

@@ -70,12 +70,13 @@ class Job(Run):
     def learn(self, method: str | None) -> "Locator":
         """Load the model, or learn the method from the sources and the data."""
         self.data.require_media()
+        runtime = self.runtime
         import torch
 
         from facekit.jobs.methods import locator_class, new_locator, settings_among
         from facekit.locator.checkpoint import load_locator
 
-        torch.manual_seed(self.options.seed)
+        torch.manual_seed(runtime.seed)
         radius = getattr(self.options, "radius", None)
         if self.options.model:
             locator = load_locator(Path(self.options.model), locator_class)
@@ -96,7 +97,7 @@ class Job(Run):
                     "Give --source or --model, or learn from the test split with --include-test."
                 )
             with self.timed("learn"):
-                locator.learn(self.learning_sets, self.runtime, target if len(target) else None)
+                locator.learn(self.learning_sets, runtime, target if len(target) else None)
         self.locator = locator
         return locator
 

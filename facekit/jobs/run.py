@@ -1,5 +1,6 @@
 """What the jobs, `train` and `evaluate` share: a work folder, a runtime, timings, and the writing of a result."""
 
+import gc
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -28,8 +29,14 @@ class Run:
 
     @cached_property
     def runtime(self) -> "Runtime":
-        from facekit.locator.runtime import Runtime
-
+        """Its first use imports torch and Lightning, which is quicker while no garbage is collected."""
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            from facekit.locator.runtime import Runtime
+        finally:
+            if collecting:
+                gc.enable()
         return Runtime.at(self.work, self.options.trainer, self.options.seed, self.options.progress)
 
     @contextmanager

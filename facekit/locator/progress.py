@@ -14,6 +14,7 @@ class Progress(Callback):
 
     def __init__(self, description: str) -> None:
         self.description = description
+        self.bar = tqdm(disable=True)
 
     def _open(self, trainer: Trainer, total: float, done: int) -> None:
         self.bar = tqdm(
@@ -34,8 +35,8 @@ class Progress(Callback):
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
         self.bar.update()
 
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_end(self, *_: Any, **__: Any) -> None:
         self.bar.close()
 
     on_predict_batch_end = on_train_batch_end
-    on_predict_end = on_train_end
+    on_predict_end = on_exception = on_train_end
