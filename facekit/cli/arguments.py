@@ -20,9 +20,9 @@ class Parser(ArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         raise InputError(f"{message}\nSee `{self.prog} --help`.")
 
-    def format_help(self) -> str:
+    def format_help(self, *arguments: Any, **more: Any) -> str:
         """Spell the options as `_spelt_out` takes them and the manual writes them: with dashes, and flags bare."""
-        text = re.sub(r" \{true,false(,null)?\}", "", super().format_help())
+        text = re.sub(r" \{true,false(,null)?\}", "", super().format_help(*arguments, **more))
         return re.sub(r"--[\w.]+", lambda name: name[0].replace("_", "-"), text)
 
 

@@ -1,6 +1,7 @@
 """Read a job's labels, and try their media before any long work starts."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from facekit.labels import Item, LabelSet, Status
 from facekit.options.reading import ReadOptions
 
 KIND = {2: "photos", 3: "scans"}
-READERS = 4
+READERS = min(4, os.cpu_count() or 1)
 
 
 @dataclass(frozen=True)
