@@ -17,7 +17,7 @@ from facekit.io.pairing import media_stem, pair
 from facekit.io.placeholders import find_placeholders
 from facekit.labels import Item, LabelSet, Scheme, Status, Visibility
 from facekit.labels.scheme_file import MOST_LANDMARKS
-from facekit.labels.splits import split_name, split_of_path
+from facekit.labels.splits import split_name, splits_of_paths
 
 MOST_POINTS = 50_000_000
 _composed = partial(unicodedata.normalize, "NFC")
@@ -111,15 +111,17 @@ def _dimension(markups: Sequence[Markup], reading: Reading) -> int:
 
 def _settle_splits(markups: Sequence[Markup], reading: Reading) -> None:
     root = reading.path if reading.path.is_dir() else reading.path.parent
-    files = {markup.file for markup in markups if "split" not in markup.fields}
-    named = {file: split_of_path(file.relative_to(root)) for file in files if file.is_relative_to(root)}
+    files = [file for file in {m.file for m in markups if "split" not in m.fields} if file.is_relative_to(root)]
+    splits = splits_of_paths([file.relative_to(root) for file in files], reading.options.splits_by_name)
+    named = dict(zip(files, splits, strict=True))
     for markup in markups:
         if "split" in markup.fields:
             markup.fields["split"] = split_name(markup.fields["split"])
-        elif reading.options.splits_by_name:
-            markup.fields["split"] = named.get(markup.file, "")
-    if {"train", "test"} <= set(named.values()) and not reading.options.splits_by_name:
-        reading.warn("its names suggest a training and a test split. To keep them apart, give --splits-by-name.")
+        elif split := named.get(markup.file):
+            markup.fields["split"] = split
+    if any(splits) and reading.options.splits_by_name is None and not reading.carried:
+        found = ", ".join(sorted(set(splits) - {""}))
+        reading.warn(f"the splits {found} were taken from its names (--splits-by-name false undoes it).")
 
 
 def _settle_ids(markups: Sequence[Markup], form: Format, dimension: int, reading: Reading) -> None:

@@ -12,18 +12,18 @@ from facekit.io.format import Box, Reading, few
 from facekit.io.pairing import media_stem
 from facekit.io.photos import read_header
 from facekit.labels import Item, LabelSet, Scheme
-from facekit.labels.splits import split_of_path
+from facekit.labels.splits import splits_of_paths
 
 
 def read_bare(files: Sequence[Path], dimension: int, reading: Reading) -> LabelSet:
     """One item for each scan, or for each face in the photos. An id is the file's stem, or its path if stems repeat."""
     root = reading.path if reading.path.is_dir() else reading.path.parent
-    stems = Counter(media_stem(file.name, dimension) for file in files)
+    home, stems = root.resolve(), Counter(media_stem(file.name, dimension) for file in files)
+    splits = splits_of_paths([file.relative_to(root).parent for file in files], reading.options.splits_by_name)
     items = []
-    for file in files:
+    for file, split in zip(files, splits, strict=True):
         stem, inside = media_stem(file.name, dimension), file.relative_to(root)
-        item = Item(stem if stems[stem] == 1 else inside.as_posix(), root.resolve() / inside)
-        items.append(replace(item, split=split_of_path(inside.parent)) if reading.options.splits_by_name else item)
+        items.append(Item(stem if stems[stem] == 1 else inside.as_posix(), home / inside, split=split))
     if dimension == 2:
         items = with_boxes(items, reading)
     points = np.empty((len(items), 0, dimension))

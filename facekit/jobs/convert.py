@@ -1,7 +1,7 @@
 """Write labels in another format, alone or merged with other sets."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from facekit.jobs.exports import spare_inputs
 from facekit.labels import LabelSet
 from facekit.labels.merge import merge
 from facekit.labels.name_conflicts import check_names
+from facekit.labels.splits import splits_of_paths
 from facekit.options.convert import ConvertOptions
 from facekit.report.wording import counted
 
@@ -42,6 +43,13 @@ class Conversion:
         return "\n".join(lines + [f"Warning: {warning}" for warning in self.summary["warnings"]])
 
 
+def _in_split(labels: LabelSet, split: str) -> LabelSet:
+    """`train.xml --merge test.xml` keeps the two apart."""
+    if not split:
+        return labels
+    return replace(labels, items=tuple(replace(item, split=item.split or split) for item in labels.items))
+
+
 def run(options: ConvertOptions) -> Conversion:
     form = format_named(options.to or "nothing", "--to")
     out, paths = Path(options.out), [Path(path) for path in (options.data, *options.merge)]
@@ -49,7 +57,8 @@ def run(options: ConvertOptions) -> Conversion:
     sets = [read_labels(path, options, check=False) for path in paths]
     if not options.trust_names:
         check_names(sets)
-    labels = merge(sets)
+    splits = splits_of_paths([Path(path.resolve().name) for path in paths], options.splits_by_name)
+    labels = merge([_in_split(one, split) for one, split in zip(sets, splits, strict=True)])
     work = WorkFolder(out, "convert")
     try:
         with work.drafting() as draft:

@@ -1,6 +1,7 @@
 """Training, validation and test splits."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -24,14 +25,27 @@ def split_of_path(path: PurePath) -> str:
     return next((match[1].lower() for match in matches if match), "")
 
 
+def splits_of_paths(paths: Sequence[PurePath], wanted: bool | None) -> list[str]:
+    """Each path's split. Unless the user has said, names count only where they tell training items from others."""
+    splits = [split_of_path(path) for path in paths]
+    evident = "train" in splits and not {"val", "test"}.isdisjoint(splits)
+    return splits if (evident if wanted is None else wanted) else [""] * len(splits)
+
+
 def make_splits(labels: LabelSet, val_share: float, test_share: float, seed: int = 0) -> LabelSet:
-    """Split the items that have no split yet. Those that share a photo, scan or subject land on one side."""
+    """Split the items that have no split yet. Those that share a photo, scan or subject land on one side.
+
+    If every item has one, a split that the set lacks is drawn from its training items.
+    """
     from facekit.labels.folds import related_groups
 
     if not (val_share >= 0 and test_share >= 0 and val_share + test_share < 1):
         raise InputError("--val-share and --test-share are shares from 0, and must add up to less than 1.")
+    if "" not in (present := {item.split for item in labels.items}):
+        val_share, test_share = val_share * ("val" not in present), test_share * ("test" not in present)
+    unsettled = "" if "" in present else "train"
     groups = related_groups(labels.items)
-    side = {group: item.split for group, item in zip(groups, labels.items, strict=True) if item.split}
+    side = {group: item.split for group, item in zip(groups, labels.items, strict=True) if item.split != unsettled}
     sizes = np.bincount(groups)
     free = np.random.default_rng(seed).permutation(np.setdiff1d(groups, list(side)))
     middles = (sizes[free].cumsum() - sizes[free] / 2) / max(sizes[free].sum(), 1)
@@ -42,7 +56,9 @@ def make_splits(labels: LabelSet, val_share: float, test_share: float, seed: int
         start = stop
     if 0 < len(free) <= start:
         raise InputError(f"{labels.title}: {len(free)} photos or subjects are too few for these splits.")
+    drawn = {group: side.get(group, "train") for group in (free if unsettled else groups)}
     items = (
-        replace(item, split=item.split or side.get(g, "train")) for item, g in zip(labels.items, groups, strict=True)
+        replace(item, split=drawn[group]) if item.split == unsettled and group in drawn else item
+        for item, group in zip(labels.items, groups, strict=True)
     )
     return replace(labels, items=tuple(items))

@@ -23,6 +23,7 @@ class ReadOptions:
         boxes: How photos with no labels get their boxes: from a `face` detector, or the whole `photo`.
         replicates: Take several label files of one scan as its trials.
         splits_by_name: Take folders and files whose names start with train, val or test as those splits.
+            By default they are taken so where the names show a training split and another one.
         dimension: 2 or 3, for an NTS file that does not say.
         label_space: The frame of 3D labels whose file does not say. By default that of their scans.
         mesh_space: The frame of scans whose header does not say.
@@ -39,7 +40,7 @@ class ReadOptions:
     frame: Literal["displayed", "stored"] | None = None
     boxes: Literal["face", "photo"] = "face"
     replicates: bool = False
-    splits_by_name: bool = False
+    splits_by_name: bool | None = None
     dimension: Literal[2, 3] | None = None
     label_space: Literal["RAS", "LPS"] | None = None
     mesh_space: Literal["RAS", "LPS"] = "LPS"

@@ -200,14 +200,16 @@ def test_loose_points_go_to_the_box_around_them(tmp_path):
     np.testing.assert_array_equal(labels.points[:, 0, 0], [5, 105, np.nan])
 
 
-def test_splits_come_from_names_only_on_request(tmp_path):
+def test_splits_come_from_names_that_tell_training_from_testing(tmp_path):
     for folder in ("trainset", "testset"):
         photo(tmp_path / folder / "a.jpg")
         (tmp_path / folder / "a.pts").write_text(PTS)
     labels = read(tmp_path)
-    assert {item.split for item in labels.items} == {""} and "--splits-by-name" in labels.warnings[0]
-    items = read(tmp_path, splits_by_name=True).items
-    assert {(item.split, item.media.parent.name) for item in items} == {("train", "trainset"), ("test", "testset")}
+    splits = {(item.split, item.media.parent.name) for item in labels.items}
+    assert splits == {("train", "trainset"), ("test", "testset")} and "--splits-by-name" in labels.warnings[0]
+    assert {item.split for item in read(tmp_path, splits_by_name=False).items} == {""}
+    shutil.rmtree(tmp_path / "trainset")
+    assert [read(tmp_path, splits_by_name=wanted).items[0].split for wanted in (None, True)] == ["", "test"]
 
 
 def test_a_bare_folder_of_scans_passes_over_textures(tmp_path):

@@ -102,3 +102,13 @@ def test_a_job_writes_the_inputs_own_format_and_the_one_asked_for(source, tmp_pa
     assert read(run / "dlib/labels.xml").items[0].media == labels.items[0].media
     with pytest.raises(InputError, match="need --to"):
         Exports([read(source)], run, ExportOptions(estimates=False), overwrite=True)
+
+
+def test_merged_train_and_test_files_stay_apart_and_validation_comes_from_training(tmp_path):
+    labels = faces(tmp_path, 12)
+    write_coco(labels.select(range(8)), tmp_path / "train.json")
+    write_coco(labels.select(range(8, 12)), tmp_path / "test.json")
+    facekit.convert(tmp_path / "train.json", tmp_path / "all", merge=tmp_path / "test.json", to="coco", val_share=0.25)
+    splits = {item.id: item.split for item in read(tmp_path / "all").items}
+    assert sorted(splits[str(number)] for number in range(1, 9)) == ["train"] * 6 + ["val"] * 2
+    assert {splits[str(number)] for number in range(9, 13)} == {"test"}
