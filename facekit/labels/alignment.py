@@ -1,5 +1,6 @@
 """Similarity fits of a few shapes in numpy, for the checks that run before torch is imported."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -35,14 +36,21 @@ def align(shapes: NDArray[np.float64], goal: NDArray[np.float64], chosen: NDArra
 
 
 def median_shape(shapes: NDArray[np.float64]) -> NDArray[np.float64]:
-    """(L, D) the generalised Procrustes median of shapes (N, L, D), of unit RMS radius and of the commoner hand."""
+    """The generalised Procrustes median of shapes (N, L, D), grown from the most complete one.
+
+    Returns:
+        (L, D) of unit RMS radius and of the commoner hand; NaN for a landmark that no aligned shape has.
+    """
     median = shapes[np.isfinite(shapes[..., 0]).sum(1).argmax()]
-    for _ in range(3):
+    for _ in range(4):
         median = median - np.nanmean(median, 0)
-        fit = align(shapes, median / (np.sqrt(np.nanmean((median**2).sum(-1))) or 1))
-        median = np.nanmedian(fit.moved, 0)
+        shared = np.isfinite((shapes + median)[..., 0]).sum(1)
+        anchored = shapes[shared >= min(shapes.shape[2], shared.max())]
+        fit = align(anchored, median / (np.sqrt(np.nanmean((median**2).sum(-1))) or 1))
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            median = np.nanmedian(fit.moved, 0)
         median[:, 0] *= -1 if fit.mirrored.mean() > 0.5 else 1
-    return median / (np.sqrt((median**2).sum(-1).mean()) or 1)
+    return median / (np.sqrt(np.nanmean((median**2).sum(-1))) or 1)
 
 
 def align_majority(shape: NDArray[np.float64], goal: NDArray[np.float64], trials: int = 200) -> NDArray[np.float64]:

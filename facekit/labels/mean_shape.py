@@ -2,15 +2,13 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import pdist, squareform
 
-from facekit.labels.alignment import align
+from facekit.labels.alignment import align, median_shape
 from facekit.labels.label_set import LabelSet
 
 MOST_ITEMS = 200
 LEAST_ITEMS = 5
-SETTLING_ROUNDS = 30
 MOST_DISTANCES = 8_000_000
 
 
@@ -39,15 +37,12 @@ def mean_shape(labels: LabelSet) -> NDArray[np.float64]:
             scale = np.nan_to_num(typical) @ filled / (np.isfinite(typical) @ filled**2)
             ordered, counts = np.sort(gaps * scale, axis=1), (present & np.isfinite(scale)).sum(1, keepdims=True)
             typical = np.take_along_axis(ordered, np.hstack([(counts - 1) // 2, counts // 2]), axis=1).mean(1)
-    typical = squareform(typical, checks=False)
-    # Landmarks that never share an item start as far apart as the shortest way through others, and then settle.
-    if (unknown := np.isnan(typical)).any():
-        typical = np.where(unknown, shortest_path(np.nan_to_num(typical)), typical)
+        if (apart := np.isnan(typical)).any():  # Landmarks that never share an item.
+            guessed = pdist(median_shape(shapes))
+            typical[apart] = guessed[apart] * np.nansum(typical * guessed) / np.nansum(guessed[~apart] ** 2)
     if not np.isfinite(typical).all() or not typical.any():
         return mean
-    shape = _embedded(typical, labels.dimension)
-    for _ in range(SETTLING_ROUNDS * unknown.any()):
-        shape = _embedded(np.where(unknown, squareform(pdist(shape)), typical), labels.dimension)
+    shape = _embedded(squareform(typical), labels.dimension)
     shape = shape @ align(shape[None], shapes[0]).turn[0]
     mean[seen] = shape / np.sqrt((shape**2).sum(1).mean())
     return mean

@@ -68,6 +68,11 @@ def _conflict(one: LabelSet, other: LabelSet) -> str:
         return ""
     names, shapes = np.array(names)[seen].tolist(), [points[:, seen] for points in shapes]
     mean, other_mean = map(median_shape, shapes)
+    if not (linked := np.isfinite((mean + other_mean)[:, 0])).all():
+        names, mean, other_mean = np.array(names)[linked].tolist(), mean[linked], other_mean[linked]
+        shapes = [points[:, linked] for points in shapes]
+    if len(names) <= one.dimension:
+        return ""
     squares, other_squares = (
         np.nansum((align(points, own).moved - own) ** 2, (0, 2))
         for points, own in zip(shapes, (mean, other_mean), strict=True)

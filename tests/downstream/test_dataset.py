@@ -1,6 +1,4 @@
-import runpy
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +10,7 @@ from torchvision.transforms import v2
 
 from facekit.downstream.data_module import LandmarkDataModule
 from facekit.downstream.dataset import LandmarkDataset, point_weights
+from facekit.downstream.train_detector import train
 from facekit.io.coco import write_coco
 from facekit.labels import Status
 from tests.label_files import bone, faces, scan, table
@@ -76,7 +75,6 @@ def test_scans_come_whole_or_as_a_fixed_number_of_points(tmp_path):
 
 def test_the_example_learns_and_logs(labels, tmp_path):
     write_coco(labels, tmp_path / "labels.json")
-    train = runpy.run_path(Path(__file__).parents[2] / "examples/train_detector.py")["train"]
     train(str(tmp_path / "labels.json"), str(tmp_path / "out"), steps=20, size=32, backbone="none")
     log = EventAccumulator(str(tmp_path / "out/version_0")).Reload()
     errors = [event.value for event in log.Scalars("val/error")]

@@ -14,4 +14,4 @@ def test_it_finds_the_shape_under_any_pose_and_keeps_a_landmark_that_few_items_h
     points[rare, :3], points[~rare, 11] = np.nan, np.nan
     labels = LabelSet.build(Scheme(tuple("abcdefghijkl")), [Item(str(row)) for row in range(3000)], points)
     errors = np.linalg.norm(align(mean_shape(labels)[None], shape).moved[0] - shape, axis=-1)
-    assert errors.max() < 0.5 and np.median(errors) < 0.15
+    assert errors.max() < 1e-6
