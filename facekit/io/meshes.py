@@ -109,19 +109,24 @@ def _check_size(vertices: int) -> None:
 
 
 def _joined(parts: Parts) -> Mesh:
-    vertices, faces, colours, total = [np.empty((0, 3))], [np.empty((0, 3), np.int64)], [], 0
+    vertices, faces, colours, total = [], [], [], 0
     for points, corners, shades in parts:
         triangles = np.asarray(corners, dtype=np.int64).reshape(-1, 3)
         if len(triangles) and not 0 <= triangles.min() <= triangles.max() < len(points):
             raise InputError("has faces that use vertices which it does not hold.")
         vertices.append(points)
-        faces.append(triangles + total)
+        faces.append(triangles + total if total else triangles)
         colours += [] if shades is None or len(shades) != len(points) else [shades]
         total += len(points)
     coloured = parts and len(colours) == len(parts)
-    mesh = weld(np.concatenate(vertices), np.concatenate(faces), np.concatenate(colours) if coloured else None)
+    mesh = weld(_stacked(vertices), _stacked(faces), _stacked(colours) if coloured else None)
     _check_size(len(mesh.vertices))
     return mesh
+
+
+def _stacked(arrays: list[NDArray]) -> NDArray:
+    """Nearly every file has one part, which need not be copied."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays or [np.empty((0, 3))])
 
 
 def _read_trimesh(path: Path) -> Parts:

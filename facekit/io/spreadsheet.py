@@ -1,5 +1,6 @@
 """CSV files whose text stays text when a spreadsheet opens them."""
 
+import io
 import json
 import re
 from collections.abc import Sequence
@@ -72,8 +73,6 @@ def read_csv(path: Path) -> "DataFrame":
     """Read what `write_csv` wrote. Every cell is text, so `007` and `NA` stay as they are; an empty one is ""."""
     import pandas as pd
 
-    table = pd.read_csv(path, dtype=str, keep_default_na=False, encoding="utf-8-sig").rename(columns=unguard)
-    for name in table:
-        if (guarded := table[name].str.startswith("'")).any():
-            table.loc[guarded, name] = table.loc[guarded, name].map(unguard)
-    return table
+    content = path.read_bytes()
+    table = pd.read_csv(io.BytesIO(content), dtype=str, na_filter=False, encoding="utf-8-sig").rename(columns=unguard)
+    return table.map(unguard) if b"'" in content else table

@@ -16,15 +16,17 @@ from facekit.report.wording import counted, number, own_unit
 
 SMITH = (
     "Smith, B. M. and Zhang, L. (2014). Collaborative facial landmark localization for transferring annotations "
-    "across datasets. ECCV 2014, LNCS 8694, 78-93."
+    "across datasets. ECCV 2014, Part VI, LNCS 8694, 78-93."
 )
+# The copy of this paper that facekit follows has no title page.
 SUKNO = (
-    "Sukno, F. M., Waddington, J. L. and Whelan, P. F. (2013). Compensating inaccurate annotations to train 3D "
-    "facial landmark localization models. IEEE FG 2013 Workshops."
+    "Sukno, F. M., Waddington, J. L. and Whelan, P. F. (2013). The paper on least squared corrections of uncertainty "
+    "(LSCU) for 3D facial landmarks. [Look up its title and venue, and confirm the year, before you cite it.]"
 )
 SRILF = (
     "Sukno, F. M., Waddington, J. L. and Whelan, P. F. (2012). 3D facial landmark localization using combinatorial "
-    "search and shape regression. ECCV Workshops, LNCS 7583, 32-41."
+    "search and shape regression. ECCV Workshop on Non-Rigid Shape Analysis and Deformable Image Alignment, "
+    "LNCS 7583, 32-41."
 )
 # method: (what it is, its group of settings, its sources)
 METHODS = {

@@ -34,9 +34,7 @@ def shade(mesh: Mesh, camera: Camera) -> Shaded:
     colours = np.broadcast_to(CLAY, seen.shape) if mesh.colours is None else mesh.colours
     faces = mesh.faces
     if len(faces) > MOST_FACES:
-        inside = (np.abs(seen[:, 0] - camera.side / 2) < camera.side) & (
-            np.abs(seen[:, 1] - camera.side / 2) < camera.side
-        )
+        inside = (np.abs(seen[:, :2] - camera.side / 2) < 0.6 * camera.side).all(1)
         faces = faces[inside[faces[:, 0]]]
     if 0 < len(faces) <= MOST_FACES:
         return _paint_triangles(seen, faces, colours, camera.side)

@@ -1,6 +1,8 @@
 """Photos and scans in a form that a browser draws. Only decoded content leaves, never a file as it is."""
 
 import io
+import re
+import threading
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -15,8 +17,10 @@ from facekit.io.meshes import Mesh, read_mesh
 from facekit.io.photos import read_photo
 from facekit.labels import Item
 
-TEXTURED_SUFFIXES = (".obj", ".glb", ".gltf", ".ply")
+TEXTURE_MARKS = {".obj": rb"mtllib", ".glb": rb'"images"', ".ply": rb"(?i)TextureFile"}
 MOST_SAMPLES = 20_000
+MOST_FACES_CHECKED = 300_000
+_LOADING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,14 @@ class Media:
     problem: str = ""
 
 
-@lru_cache(maxsize=6)
 def load_media(item: Item, dimension: int) -> Media:
+    """The page and the browser ask for one scan at the same time. Taking turns reads it once, and bounds the memory."""
+    with _LOADING:
+        return _load(item, dimension)
+
+
+@lru_cache(maxsize=6)
+def _load(item: Item, dimension: int) -> Media:
     if item.media is None:
         return Media(problem=f"This item has no {'photo' if dimension == 2 else 'scan'}.")
     try:
@@ -57,7 +67,7 @@ def _scan(path: Path) -> Media:
     import trimesh
 
     mesh = read_mesh(path)
-    origin, sample = mesh.vertices.mean(0), mesh.vertices[:: len(mesh.vertices) // MOST_SAMPLES + 1]
+    origin, sample = mesh.vertices.mean(0), mesh.vertices[:: len(mesh.vertices) // MOST_SAMPLES + 1].copy()
     parts = _textured_parts(path)
     facts: dict[str, Any] = {"spacing": 0}
     for part in parts:
@@ -68,8 +78,9 @@ def _scan(path: Path) -> Media:
         cloud, facts = _cloud(mesh, origin)
         parts = [cloud]
     # Where the winding is consistent, no edge is run through twice in one direction.
-    edges = np.sort((mesh.faces * len(mesh.vertices) + np.roll(mesh.faces, 1, axis=1)).ravel())
-    extent = float(np.linalg.norm(np.ptp(mesh.vertices, axis=0)))
+    faces = mesh.faces[:MOST_FACES_CHECKED]
+    edges = np.sort((faces * len(mesh.vertices) + np.roll(faces, 1, axis=1)).ravel())
+    extent = float(np.linalg.norm([np.ptp(axis) for axis in mesh.vertices.T]))
     facts |= {
         "origin": origin.tolist(),
         "extent": extent,
@@ -83,8 +94,9 @@ def _textured_parts(path: Path) -> list[Any]:
     """The file's meshes with their seams and images; none if it has no texture. `read_mesh` keeps neither."""
     import trimesh
 
-    if path.suffix.lower() not in TEXTURED_SUFFIXES:
-        return []
+    with path.open("rb") as file:
+        if not re.search(TEXTURE_MARKS.get(path.suffix.lower(), b"(?!)"), file.read(2**20)):
+            return []
     try:
         parts: list[Any] = trimesh.load_scene(path, process=False).dump()
     except (OSError, ValueError, KeyError, IndexError):

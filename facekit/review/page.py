@@ -13,9 +13,8 @@ from nicegui.events import GenericEventArguments
 from numpy.typing import NDArray
 
 from facekit.io.reviewed import Conflict
-from facekit.io.run_folder import STATUS_NAMES
-from facekit.labels import Status
-from facekit.report.wording import counted, item_name, number, own_unit
+from facekit.labels import STATUS_NAMES, Status
+from facekit.report.wording import counted, item_name, landmark_name, number, own_unit
 from facekit.review.layout import QUEUE_ROWS, Layout
 from facekit.review.media import Media, load_media
 from facekit.review.queue import ANY_STATUS, Entry, Filter
@@ -155,7 +154,7 @@ class Page:
         return outcome
 
     def describe(self, row: int, column: int) -> str:
-        return f"{self.labels.scheme.names[column]} on {item_name(self.labels.items[row])}"
+        return f"{landmark_name(self.labels.scheme.names[column])} on {item_name(self.labels.items[row])}"
 
     def conflict(self) -> Conflict | None:
         return self.session.reviewed.conflicts.get(self.row, {}).get(self.column)
@@ -183,19 +182,17 @@ class Page:
             [
                 (
                     item_name(labels.items[entry.row]),
-                    labels.scheme.names[entry.column] + f" +{entry.count - 1}" * (entry.count > 1),
+                    self.and_others(entry),
                     self.brief(entry.row, entry.column),
                     entry.row == row,
                 )
                 for entry in self.entries
             ]
         )
-        layout.waiting.text = (
-            f"{counted(waiting, 'point')}, most doubtful first" if waiting else "No point is left here."
-        )
+        layout.waiting.text = self.left_to_do(waiting)
         decided = sum(map(len, self.session.reviewed.applied.values()))
         layout.progress.text = f"{counted(decided, 'point')} reviewed"
-        layout.landmark.text = labels.scheme.names[column]
+        layout.landmark.text = landmark_name(labels.scheme.names[column])
         layout.item.text = item_name(item) + f" · {item.media.name}" if item.media else item_name(item)
         status = STATUS_NAMES[labels.status[row, column]]
         layout.badge.text = status
@@ -216,6 +213,21 @@ class Page:
         layout.buttons["k"].enabled = self.session.reviewed.original(row, column) is not None
         layout.buttons["u"].enabled = decided > 0
         layout.buttons["p"].enabled = bool(self.visited)
+
+    def left_to_do(self, waiting: int) -> str:
+        """After an audit most of the queue is sound, so say where the person may stop."""
+        if not waiting:
+            return "No point is left here."
+        if self.session.reviewed.base.suspects is None or self.filter != Filter():
+            return f"{counted(waiting, 'point')}, most doubtful first"
+        wrong = int((self.session.queue.pressing() & ~self.skipped).sum())
+        return f"{wrong:,} of {counted(waiting, 'point')} look{'s' * (wrong == 1)} wrong"
+
+    def and_others(self, entry: Entry) -> str:
+        """An entry's landmark, and how many more of its item need a look."""
+        pressing = self.session.queue.pressing(entry.row)
+        more = pressing.sum() - pressing[entry.column] if self.filter == Filter() else entry.count - 1
+        return landmark_name(self.labels.scheme.names[entry.column]) + f" +{more}" * bool(more)
 
     def brief(self, row: int, column: int) -> str:
         """A few words on a point, for the queue."""

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facekit.io.reviewed import Reviewed
-from facekit.labels import Status
+from facekit.labels import STATUS_NAMES, Status
 from facekit.report.doubt import doubt, item_sizes
 
 TO_CHECK, ANY_STATUS = "to check", "any"
 CONFLICT, FLAGGED, UNCERTAIN, NO_FAULT = "conflict", "flagged item", "uncertain estimate", "no fault found"
-STATUSES = [TO_CHECK, *(status.name.lower() for status in Status), ANY_STATUS]
+STATUSES = [TO_CHECK, *STATUS_NAMES, ANY_STATUS]
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,9 @@ class Queue:
         self._conflict = np.zeros(labels.status.shape, dtype=bool)
         self._masks = {CONFLICT: self._conflict}
         if suspects is None:
-            self._masks[UNCERTAIN] = reviewed.base.labels.status == Status.ESTIMATED
+            self._masks[UNCERTAIN] = self._named = reviewed.base.labels.status == Status.ESTIMATED
         else:
-            wrong = suspects.wrong
+            wrong = self._named = suspects.wrong
             self._masks |= {reason: suspects.reason == reason for reason in sorted(set(suspects.reason[wrong]))}
             self._masks[NO_FAULT] = np.isfinite(suspects.score) & ~wrong
         flagged = np.array([item.id in self.flags for item in labels.items], dtype=bool)
@@ -69,6 +69,10 @@ class Queue:
         suspects = self.reviewed.base.suspects
         own = doubt(self.reviewed.labels, suspects, self.sizes, rows)
         return own * (~np.isnan(own) @ self.reviewed.model.pull) if suspects is None else own
+
+    def pressing(self, rows: int | slice = slice(None)) -> NDArray[np.bool_]:
+        """The undecided points that look wrong or, after a transfer, are estimates."""
+        return self._named[rows] & ~np.isnan(self.doubt[rows])
 
     def reasons(self) -> list[str]:
         """Those that some point has."""

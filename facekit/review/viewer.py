@@ -6,8 +6,7 @@ import numpy as np
 from nicegui import ui
 from numpy.typing import NDArray
 
-from facekit.io.run_folder import STATUS_NAMES
-from facekit.labels import LabelSet
+from facekit.labels import STATUS_NAMES, LabelSet
 from facekit.report.camera import framing, viewing_axes
 from facekit.review.media import Media
 
