@@ -1,7 +1,6 @@
-"""Error against clicks for a simulated reviewer, and how soon the page answers.
+"""Error against clicks for a simulated reviewer.
 
     python benchmarks/review.py RUN TRUTH --plot clicks.png
-    python benchmarks/review.py RUN
 
 RUN is the folder of a transfer, and is not changed. Each click puts one estimated point on its true position.
 The error is the mean over all points that the run estimated, fixed ones included, in percent of face size for photos.
@@ -9,12 +8,7 @@ The error is the mean over all points that the run estimated, fixed ones include
 
 import argparse
 import json
-import shutil
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +17,7 @@ from numpy.typing import NDArray
 from facekit.io.formats import read_labels
 from facekit.io.result import Result
 from facekit.io.reviewed import Reviewed
-from facekit.io.run_folder import read_result, write_result
+from facekit.io.run_folder import read_result
 from facekit.labels import LabelSet, Status
 from facekit.metrics.errors import aligned, coverage, error_unit, matching_rows
 from facekit.review.queue import Filter, Queue
@@ -113,59 +107,12 @@ def draw(curves: dict[str, NDArray], items: int, unit: str, path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-# Times the next `event` until a frame in which the part at `selector` has changed and the item is drawn.
-STOPWATCH = """([event, selector]) => {
-  const text = () => document.querySelector(selector).textContent;
-  window.elapsed = new Promise((done) => addEventListener(event, () => {
-    const start = performance.now(), before = text();
-    const look = () => {
-      const spent = performance.now() - start;
-      if (text() !== before && document.querySelector(".live").dataset.ready === "true") done(spent);
-      else spent > 5000 ? done(NaN) : requestAnimationFrame(look);
-    };
-    requestAnimationFrame(look);
-  }, { once: true, capture: true }));
-}"""
-
-
-def latency(result: Result, rounds: int = 12) -> dict:
-    """Median milliseconds in Chromium, on a copy of the run. Measure on an idle machine."""
-    from playwright.sync_api import sync_playwright
-
-    times: dict[str, list[float]] = {"solve_again_ms": [], "next_item_ms": []}
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        write_result(replace(result, folder=Path(folder)), Path(folder))
-        command = [sys.executable, "-m", "facekit", "review", folder, "--browser=false"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-                page = browser.new_page(viewport={"width": 1360, "height": 820})
-                page.goto(server.stdout.readline().split()[-1])
-                for _ in range(rounds):
-                    page.wait_for_timeout(1500)
-                    point = page.locator(".live .focus").bounding_box()
-                    page.mouse.move(point["x"] + point["width"] / 2, point["y"] + point["height"] / 2)
-                    page.mouse.down()
-                    page.mouse.move(point["x"] + 20, point["y"] + 20)
-                    page.evaluate(STOPWATCH, ["pointerup", ".progress"])
-                    page.mouse.up()
-                    times["solve_again_ms"].append(page.evaluate("window.elapsed"))
-                    page.wait_for_timeout(1000)
-                    page.evaluate(STOPWATCH, ["pointerup", ".item-name"])
-                    page.locator(".entry:not(.current)").first.click()
-                    times["next_item_ms"].append(page.evaluate("window.elapsed"))
-            finally:
-                server.terminate()
-                server.communicate()
-    return {name: round(float(np.nanmedian(values))) for name, values in times.items()}
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("run", type=Path)
-    parser.add_argument("truth", type=Path, nargs="?", help="without it, the page's delays are measured")
+    parser.add_argument("truth", type=Path)
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
     run = read_result(arguments.run)
-    figures = simulate(run, read_labels(arguments.truth), arguments.plot) if arguments.truth else latency(run)
+    figures = simulate(run, read_labels(arguments.truth), arguments.plot)
     print(json.dumps(figures, indent=2))
