@@ -1,6 +1,5 @@
 """From the markups of one or many files to one set."""
 
-import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -15,11 +14,10 @@ from facekit.io.format import Format, Markup, Reading, few
 from facekit.io.frames import into_photos, into_scans
 from facekit.io.pairing import media_stem, pair
 from facekit.io.placeholders import find_placeholders
+from facekit.io.point_names import settle_names
 from facekit.labels import Item, LabelSet, Scheme, Status, Visibility
-from facekit.labels.scheme_file import MOST_LANDMARKS
 from facekit.labels.splits import split_name, splits_of_paths
 
-MOST_POINTS = 50_000_000
 _composed = partial(unicodedata.normalize, "NFC")
 
 
@@ -44,7 +42,7 @@ def read_files(form: Format, files: Sequence[Path], reading: Reading) -> LabelSe
     pair(markups, form, dimension, reading)
     _settle_splits(markups, reading)
     _settle_ids(markups, form, dimension, reading)
-    scheme = _settle_names(markups, form, reading)
+    scheme = settle_names(markups, form, reading)
     reading.stop_on_problems()
     points = _gathered(markups, scheme, "points", np.nan, (dimension,))
     if not reading.carried and (not form.flagged or reading.options.missing != "auto"):
@@ -164,59 +162,6 @@ def unused(name: str, taken: set[str], between: str, first: int = 2) -> str:
         first += 1
     taken.add(numbered)
     return numbered
-
-
-def _settle_names(markups: Sequence[Markup], form: Format, reading: Reading) -> Scheme:
-    """Name the points that have only an order, and return the scheme of all names."""
-    _unify_case(markups, reading)
-    layouts = Counter(markup.names for markup in markups if markup.names)
-    names = tuple(dict.fromkeys(name for layout, _ in layouts.most_common() for name in layout))
-    if form.name != "coco" and all(re.fullmatch(r"\d{1,9}", name) for name in names) and not reading.carried:
-        names = tuple(sorted(names, key=int))
-    ordered = [markup for markup in markups if markup.names is None and len(markup.points)]
-    if ordered and not names:
-        total = Counter(len(markup.points) for markup in ordered).most_common(1)[0][0]
-        names = tuple(str(number + form.first) for number in range(total))
-    for markup in markups:
-        if markup.names is None and len(markup.points) not in (0, len(names)):
-            reading.problems.append(
-                f"{markup.file}: {markup.id} has {len(markup.points)} points where the others have {len(names)}, "
-                "and no names to match them by. Complete it, or move it to a set of its own."
-            )
-        elif markup.names and layouts.pop(markup.names, 0) and len(set(markup.names)) < len(markup.names):
-            repeated = (name for name, total in Counter(markup.names).items() if total > 1)
-            reading.problems.append(f"{markup.file}: {markup.id} has two points named {few(repeated)}. Rename one.")
-        markup.names = names[: len(markup.points)] if markup.names is None else markup.names
-    reading.extra["_by_order"] = [markup.id for markup in ordered if form.unit == "item" and markup.space]
-    if len(names) > MOST_LANDMARKS or len(names) * len(markups) > MOST_POINTS:
-        reading.problems.append(
-            f"{reading.path}: {len(markups):,} items with {len(names):,} landmarks are over the limits of "
-            f"{MOST_LANDMARKS:,} landmarks and {MOST_POINTS:,} points. Do all items use the same names?"
-        )
-    known = set(names)
-    curves = dict.fromkeys(curve for markup in markups for curve in markup.curves)
-    return Scheme(
-        names,
-        tuple(dict.fromkeys(pair for pair in reading.mirror if set(pair) <= known)),
-        tuple(curve for curve in curves if set(curve.points) <= known),
-    )
-
-
-def _unify_case(markups: Sequence[Markup], reading: Reading) -> None:
-    """Names that differ only in letter case are one name, unless some markup has both."""
-    layouts = Counter(markup.names for markup in markups if markup.names)
-    if len(layouts) < 2:
-        return
-    spellings: Counter[str] = Counter()
-    distinct = set()
-    for layout, total in layouts.items():
-        spellings.update(dict.fromkeys(layout, total))
-        distinct |= {name for name, times in Counter(map(str.casefold, layout)).items() if times > 1}
-    usual = {name.casefold(): name for name, _ in spellings.most_common()[::-1] if name.casefold() not in distinct}
-    if rare := {name: usual[name.casefold()] for name in spellings if usual.get(name.casefold(), name) != name}:
-        reading.warn(f"took {few(f'{old} for {new}' for old, new in rare.items())}.")
-        for markup in markups:
-            markup.names = markup.names and tuple(rare.get(name, name) for name in markup.names)
 
 
 def _columns(markup: Markup, scheme: Scheme) -> slice | list[int]:

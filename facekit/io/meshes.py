@@ -1,6 +1,7 @@
 """Surfaces and point clouds as arrays."""
 
 import gzip
+import io
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,6 +99,17 @@ def mesh_space(path: Path) -> str:
     return tag[1].decode() if tag else ""
 
 
+def for_trimesh(path: Path) -> io.BytesIO:
+    """A file with its text as plain UTF-8: trimesh misreads a byte order mark, and stops at a foreign byte."""
+    data, suffix = path.read_bytes(), path.suffix.lower()
+    binary = b""
+    if suffix == ".glb" or (suffix == ".stl" and len(data) == 84 + 50 * int.from_bytes(data[80:84], "little")):
+        data, binary = b"", data
+    elif suffix == ".ply" and (header := re.match(rb"(?s).{0,4096}?format binary.*?end_header[ \r]*\n", data)):
+        data, binary = header[0], data[header.end() :]
+    return io.BytesIO(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "ignore").read().encode() + binary)
+
+
 def _head(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(_HEAD)
@@ -139,7 +151,17 @@ def _read_trimesh(path: Path) -> Parts:
     _check_size(counts[0])
     if sum(counts) > path.stat().st_size:
         raise InputError(f"is too short for its {counts[0]:,} vertices and {counts[1]:,} faces.")
-    scene = trimesh.load_scene(path, kind, process=False, maintain_order=True, skip_materials=True, fix_texture=False)
+    try:
+        scene = trimesh.load_scene(
+            for_trimesh(path), kind, process=False, maintain_order=True, skip_materials=True, fix_texture=False
+        )
+    except ValueError as error:
+        if "unexpected length" not in str(error):
+            raise
+        raise InputError(
+            "is not as long as its header says. Either it is cut short, or it is a binary PLY that mixes triangles "
+            "with other polygons or has bytes after its data: then triangulate it and save it again."
+        ) from error
     parts: Parts = []
     for node in scene.graph.nodes_geometry:
         pose, name = scene.graph[node]

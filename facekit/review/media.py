@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from facekit.errors import InputError
-from facekit.io.meshes import Mesh, read_mesh
+from facekit.io.meshes import Mesh, for_trimesh, read_mesh
 from facekit.io.photos import read_photo
 from facekit.labels import Item
 
@@ -97,8 +97,9 @@ def _textured_parts(path: Path) -> list[Any]:
     with path.open("rb") as file:
         if not re.search(TEXTURE_MARKS.get(path.suffix.lower(), b"(?!)"), file.read(2**20)):
             return []
+    beside = trimesh.resolvers.FilePathResolver(str(path))
     try:
-        parts: list[Any] = trimesh.load_scene(path, process=False).dump()
+        parts: list[Any] = trimesh.load_scene(for_trimesh(path), path.suffix[1:].lower(), beside, process=False).dump()
     except (OSError, ValueError, KeyError, IndexError):
         return []  # The surface itself was read, and is shown bare.
     materials = [

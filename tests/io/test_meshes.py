@@ -96,3 +96,21 @@ def test_a_header_over_the_limit_is_refused_before_reading(tmp_path):
     (tmp_path / "a.ply").write_text("ply\nformat ascii 1.0\nelement vertex 99999999999\nend_header\n")
     with pytest.raises(InputError, match="over the limit"):
         read_mesh(tmp_path / "a.ply")
+
+
+SAVED = {
+    "bom.obj": lambda mesh: b"\xef\xbb\xbf" + mesh.export(file_type="obj", header=None).lstrip().encode(),
+    "old mac.obj": lambda mesh: mesh.export(file_type="obj").replace("\n", "\r").encode(),
+    "latin.obj": lambda mesh: b"# cr\xe2ne\r\n" + mesh.export(file_type="obj").encode(),
+    "latin.off": lambda mesh: b"# cr\xe2ne\n" + mesh.export(file_type="off").encode(),
+    "latin.stl": lambda mesh: mesh.export(file_type="stl_ascii").encode().replace(b"solid", b"solid cr\xe2ne", 1),
+    "binary.stl": lambda mesh: b"solid cr\xe2ne".ljust(80) + mesh.export(file_type="stl")[80:],
+    "latin.ply": lambda mesh: mesh.export(file_type="ply").replace(b"comment", b"comment cr\xe2ne", 1),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_text_as_other_programs_save_it(tmp_path, name):
+    (tmp_path / name).write_bytes(SAVED[name](mesh := bone()[0]))
+    found = read_mesh(tmp_path / name)
+    np.testing.assert_allclose(found.vertices[found.faces], mesh.triangles, atol=1e-5)

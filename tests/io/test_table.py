@@ -102,3 +102,11 @@ def test_a_data_frame_is_guarded(tmp_path):
     write_csv(pd.DataFrame({"=a": ["=1+1", "007", "-1.5"], "b": [-1.0, np.nan, 3]}), tmp_path / "a.csv")
     assert (tmp_path / "a.csv").read_text() == "'=a,b\n'=1+1,-1.0\n007,\n-1.5,3.0\n"
     assert read_csv(tmp_path / "a.csv")["=a"].tolist() == ["=1+1", "007", "-1.5"]
+
+
+def test_a_misspelt_landmark_is_mended_or_named(tmp_path):
+    names = ("nasion", "nasion", "nasion", "Nasion.", "nasoin")
+    rows = [f"s{at},{name},1.5,2,3\ns{at},pogonion,4.5,5,6\n" for at, name in enumerate(names)]
+    (tmp_path / "a.csv").write_text("scan,landmark,x,y,z\n" + "".join(rows))
+    labels = read(tmp_path / "a.csv")
+    assert labels.scheme.names == ("nasion", "pogonion", "nasoin") and "nasoin for nasion" in labels.warnings[-1]
