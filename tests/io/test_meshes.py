@@ -1,4 +1,6 @@
 import gzip
+import os
+import sys
 
 import numpy as np
 import pytest
@@ -33,7 +35,8 @@ def test_real_meshes(data, name):
 
 @pytest.mark.parametrize("name", ["vtk/fran_cut.vtk", "vtp/cow.vtp", "vtp/Bunny.vtp", "wrl/teapot.wrl", "wrl/bot2.wrl"])
 def test_vtk_and_vrml(data, name):
-    pytest.importorskip("pyvista")
+    if not os.environ.get("CI"):
+        pytest.importorskip("pyvista")
     mesh = read_mesh(data / "formats/scans" / name)
     assert len(mesh.faces) > len(mesh.vertices) > 300
 
@@ -70,6 +73,13 @@ def test_welding_keeps_exactly_the_sound_triangles(seed):
     sound = [t for t in vertices[faces].tolist() if np.isfinite(t).all() and len(set(map(tuple, t))) == 3]
     assert mesh.vertices[mesh.faces].tolist() == sound
     assert list(map(tuple, mesh.vertices)) == list(dict.fromkeys(tuple(v) for v in vertices if np.isfinite(v).all()))
+
+
+def test_a_missing_extra_is_named_with_a_command_that_does_not_fetch_the_strangers_facekit(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyvista", None)
+    (tmp_path / "a.vtk").write_text("# vtk")
+    with pytest.raises(InputError, match=r'`vtk` extra. Run `pip install "pyvista'):
+        read_mesh(tmp_path / "a.vtk")
 
 
 def test_a_range_image(tmp_path):

@@ -1,11 +1,10 @@
-import re
+"""tests/test_docs.py runs the whole demo, as the README gives it."""
 
 from facekit.cli.main import main
 
 
-def test_both_errors_fall_and_a_second_run_replaces_nothing(tmp_path, capsys):
-    assert main(["demo", "--out", str(tmp_path)]) == 0
-    changes = re.findall(r"fell from ([\d.]+) \(.*\) to ([\d.]+)", capsys.readouterr().out)
-    assert [float(after) < 0.8 * float(before) for before, after in changes] == [True, True]
-    assert (tmp_path / "transfer/report.html").exists() and (tmp_path / "correct/report.html").exists()
+def test_an_earlier_result_stops_the_demo_before_it_writes(tmp_path):
+    (tmp_path / "correct").mkdir()
+    (tmp_path / "correct/summary.json").write_text("{}")
     assert main(["demo", "--out", str(tmp_path)]) == 2
+    assert [path.name for path in tmp_path.iterdir()] == ["correct"]
