@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from torchvision.utils import draw_keypoints
 
+from facekit.io.photos import read_photo
 from facekit.labels import LabelSet
 from facekit.ops.procrustes import Similarity
 from facekit.photos.views import REACH, cut_patches
@@ -18,7 +19,12 @@ def show_faces(
     """The first faces, levelled, with the network's points (N, L, 2) in yellow and the fused ones in green."""
     if board is None:
         return
-    patches = cut_patches(faces.items[:SHOWN], Similarity(*(part[:SHOWN] for part in frames)), SIZE)
+    patches = torch.cat(
+        [
+            cut_patches([read_photo(item)], Similarity(*(part[row, None] for part in frames)), SIZE)
+            for row, item in enumerate(faces.items[:SHOWN])
+        ]
+    )
     for points, colour in ((network, "yellow"), (fused, "lime")):
         pixels = (points[:SHOWN] / REACH + 1) * patches.shape[-1] / 2
         drawn = (

@@ -1,6 +1,5 @@
 """Several sets as one set of faces, in which the same photo is recognised by its content."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from facekit.io.digests import file_digest
 from facekit.labels import Item, LabelSet, Scheme
 
 SAME_FACE = 0.4  # two markups of a photo show one face if their centres are closer than this share of its size
@@ -16,9 +16,7 @@ SAME_FACE = 0.4  # two markups of a photo show one face if their centres are clo
 
 def fingerprints(labels: LabelSet) -> list[str]:
     """For each item, a digest of its photo's file."""
-    paths = {item.media for item in labels.items if item.media}
-    digests = {path: hashlib.sha256(path.read_bytes()).hexdigest()[:20] for path in paths}
-    return [digests[item.media] if item.media else item.id for item in labels.items]
+    return [file_digest(item.media)[:20] if item.media else item.id for item in labels.items]
 
 
 def merge_faces(sets: Sequence[LabelSet]) -> tuple[LabelSet, list[str]]:

@@ -1,12 +1,13 @@
 """The frame in which a face is level and fills the square from -1 to 1, whatever its scheme."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from facekit.labels import LabelSet
+from facekit.labels import Item, LabelSet
 from facekit.ops.procrustes import Similarity, fit_similarity, fit_similarity_robustly, mean_shape
 
 MARGIN = 1.3  # the frame's side over the template's
@@ -61,13 +62,18 @@ def turned(angle: Tensor) -> Tensor:
     return torch.stack([angle.cos(), angle.sin(), -angle.sin(), angle.cos()], -1).unflatten(-1, (2, 2))
 
 
+def boxes_of(items: Sequence[Item]) -> Tensor:
+    """(N, 4) each item's box; NaN where it has none, or one without an area."""
+    boxes = [item.box if item.box and min(item.box[2:]) > 0 else (np.nan,) * 4 for item in items]
+    return torch.tensor(boxes, dtype=torch.float64).view(-1, 4)
+
+
 def box_corners(labels: LabelSet) -> Tensor:
     """(N, 4, 2) a square for each item: its box, or else one around its points, or else the whole photo."""
     points = torch.from_numpy(labels.points)
     wholes = [(0, 0, *(item.size or (np.nan, np.nan))) for item in labels.items]
-    boxes = [item.box if item.box and min(item.box[2:]) > 0 else (np.nan,) * 4 for item in labels.items]
     squares = []
-    for rectangles in torch.tensor([boxes, wholes], dtype=torch.float64).view(2, -1, 4):
+    for rectangles in boxes_of(labels.items), torch.tensor(wholes, dtype=torch.float64).view(-1, 4):
         halves = rectangles[:, None, 2:] / 2
         squares.append(rectangles[:, None, :2] + halves + CORNERS * halves.prod(-1, keepdim=True).sqrt())
     half = BOX_PER_RADIUS / 2 * _radius(points)[:, None, None]

@@ -16,7 +16,7 @@ from facekit.shape.joint_errors import (
     patterns,
     smooth_field,
 )
-from facekit.shape.label_noise import outer, radius90, trace
+from facekit.shape.label_noise import radius90, trace
 from facekit.shape.refinement import Refinement, fit_refinement
 
 # The network has learnt the shapes too, so the shape model counts as a witness of this many times its variance.
@@ -44,6 +44,16 @@ def typical_covariance(roots: Tensor) -> Tensor:
 
 def _whitened(errors: Tensor, roots: Tensor) -> Tensor:
     return torch.linalg.solve(roots, errors)
+
+
+def _solved(root: Tensor, values: Tensor) -> Tensor:
+    return torch.linalg.solve_triangular(root, values, upper=False)
+
+
+def _gram_blocks(rows: Tensor) -> Tensor:
+    """(N, L, 2, 2) the diagonal blocks of `rows.mT @ rows`, for rows (N, R, 2 L)."""
+    pairs = rows.mT.unflatten(1, (-1, 2))
+    return pairs @ pairs.mT
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,16 +131,16 @@ class Fusion:
         for group, known in patterns(faces.labels[..., 0].isfinite()):
             seen = known.repeat_interleave(2)
             for rows in group.split(max(1, CHUNK_ENTRIES // joint.numel())):
-                errors = coloured(joint, roots[rows])
-                gain = torch.cholesky_solve(errors, torch.linalg.cholesky(errors + prior)).mT
-                centre = points[rows].flatten(1)[..., None]
-                centre, errors = centre + gain @ (mean[:, None] - centre), gain @ prior
-                gap = faces.labels[rows].flatten(1)[:, seen, None] - centre[:, seen]
-                root = torch.linalg.cholesky(errors[:, seen][..., seen])
-                white = torch.linalg.solve_triangular(root, gap, upper=False)
-                loadings = torch.linalg.solve_triangular(root, errors[:, seen], upper=False)
+                # The shape model is the prior, of which `taken.mT @ taken` is what the network's answer removes.
+                root = torch.linalg.cholesky(coloured(joint, roots[rows]).add_(prior))
+                taken = _solved(root, prior)
+                centre = mean[:, None] + taken.mT @ _solved(root, (points[rows].flatten(1) - mean)[..., None])
+                errors = prior[seen] - taken[..., seen].mT @ taken
+                root = torch.linalg.cholesky(errors[..., seen])
+                white = _solved(root, faces.labels[rows].flatten(1)[:, seen, None] - centre[:, seen])
+                loadings = _solved(root, errors)
                 solved[rows] = (centre + loadings.mT @ white).view(-1, landmarks, 2)
-                blocks = diagonal_blocks(errors, 2) - outer(loadings.unflatten(-1, (landmarks, 2))).sum(1)
+                blocks = diagonal_blocks(prior, 2) - _gram_blocks(taken) - _gram_blocks(loadings)
                 hardness = (FREEDOM + white.square().sum((1, 2))) / (FREEDOM + white.shape[1])
                 # Half of a face's hardness is taken to be its labeller's, and not to carry over to other points.
                 radii[rows] = radius90(blocks).nan_to_num() * hardness[:, None] ** 0.25

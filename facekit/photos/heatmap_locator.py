@@ -24,7 +24,7 @@ from facekit.photos.sighting import Sighting
 from facekit.shape.joint_errors import patterns
 from facekit.shape.label_noise import trace
 
-MOST_HELD_OUT = 2000
+MOST_HELD_OUT, FEWEST_HELD_OUT = 2000, 500  # a short training measures fewer faces, in step with its effort
 STRANGE_FROM = 3.0  # a doubt, in medians of the held-out faces' doubts
 STRANGE_RADIUS = 0.5  # the least radius90 on a strange face, in the frame
 LEAST_TO_MAP = 10  # faces that a landmark outside the model needs before it steers the others
@@ -49,7 +49,8 @@ class HeatmapLocator(HeatmapNetwork):
         # Faces with rare landmarks go first, so that no scheme is left without held-out faces.
         rarity = (faces.placed / np.maximum(faces.placed.sum(0), 1)).max(1)
         draws = np.random.default_rng(runtime.seed).random(len(faces)) / rarity
-        faces = faces.select(np.sort(np.argsort(draws)[:MOST_HELD_OUT]))
+        most = max(round(MOST_HELD_OUT * min(self.settings.effort, 1)), FEWEST_HELD_OUT)
+        faces = faces.select(np.sort(np.argsort(draws)[:most]))
         digests = fingerprints(faces)
         seen = runtime.cached(
             "held", lambda: tuple(self.sight(faces, runtime, "Measuring", trusted=True, blind_to=digests))

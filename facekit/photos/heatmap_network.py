@@ -3,7 +3,7 @@
 import math
 import tempfile
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -11,11 +11,13 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from facekit.errors import InputError
+from facekit.io.photos import read_photo
 from facekit.labels import LabelSet, Visibility
 from facekit.labels.folds import assign_folds
 from facekit.labels.symmetry import mirror_order
 from facekit.locator.base import Locator
 from facekit.locator.runtime import Runtime
+from facekit.ops.chunks import chunk_size
 from facekit.ops.procrustes import Similarity
 from facekit.options.heatmap import HeatmapSettings
 from facekit.photos.backbone import resnet
@@ -23,12 +25,15 @@ from facekit.photos.faces import merge_faces
 from facekit.photos.framing import Template, learn_template
 from facekit.photos.network import Network
 from facekit.photos.network_training import Examples, NetworkTraining
+from facekit.photos.patch_file import PatchFile
+from facekit.photos.photo_batches import photo_batches, read_photos
 from facekit.photos.sighting import Sighting, Viewer
 from facekit.photos.views import cut_patches, patch_side
 
 VIEWS_AT_FULL_EFFORT = 48_000  # for sets of FULL_SET faces or more; smaller ones get the root of their share
 FULL_SET = 1000
-FACES_PER_BATCH = 8
+FACES_PER_BATCH = 8  # on a CPU
+BYTES_A_PIXEL = 2000  # of the input, for a doubtful face with all its starts
 SEARCH_FROM = 1.6  # a face gets other starts from this many medians of the held-out faces' doubts
 
 
@@ -72,14 +77,16 @@ class HeatmapNetwork(Locator):
         odds = _odds(faces)
         views = self.settings.effort * VIEWS_AT_FULL_EFFORT * math.sqrt(min(len(faces) / FULL_SET, 1))
         steps = math.ceil(views / self.settings.batch_size)
-        with tempfile.TemporaryFile() as file:
-            patches = torch.from_numpy(np.memmap(file, np.uint8, "w+", shape=(len(faces), 3, side, side)))
-            for rows in torch.arange(len(faces)).split(FACES_PER_BATCH):
-                some = [faces.items[row] for row in rows], Similarity(*(part[rows] for part in frames))
-                patches[rows] = cut_patches(*some, self.settings.size).mul_(255).round_().byte()
+        if runtime.work:  # the system's folder for temporary files may be memory
+            runtime.work.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=runtime.work) as file:
+            patches = PatchFile(file, side)
+            for rows in photo_batches(faces.items, FACES_PER_BATCH):
+                some = read_photos(faces.items, rows, read_photo), Similarity(*(part[rows] for part in frames))
+                patches.extend(cut_patches(*some, self.settings.size))
             by_fold = odds * (torch.from_numpy(folds) == torch.arange(self.facts["heads"])[:, None])
             hidden = torch.from_numpy(faces.visibility == Visibility.HIDDEN)
-            examples = Examples(patches, frames(points).float(), hidden, by_fold, self.mirror)
+            examples = Examples(patches, frames(points).float(), hidden, by_fold, self.mirror.cpu())
             training = NetworkTraining(self.network.train(), examples, self.settings, steps, runtime.seed)
             ticks: DataLoader = DataLoader(range(steps), batch_size=None)  # type: ignore[arg-type]
             runtime.fit(training, ticks, "Training", runtime.network_precision, max_steps=steps, log_every_n_steps=10)
@@ -107,17 +114,19 @@ class HeatmapNetwork(Locator):
             folds = torch.tensor([self.facts["fold_of_photo"].get(digest, -1) for digest in blind_to])
             heads = (folds[:, None] < 0) | (folds[:, None] == torch.arange(heads.shape[1]))
 
+        size, template, mirror = self.settings.size, self.template, self.mirror
+        usual_doubt = SEARCH_FROM * self.facts.get("doubt", math.inf)
+        viewer = cache(lambda device: Viewer(self.network.folded(), template, mirror, size, device))
+
         def step(rows: Tensor) -> Sighting:
-            viewer = Viewer(self.network, self.template, self.mirror, self.settings.size)
-            some = Similarity(*(part[rows].to(self.device) for part in frames))
-            items = [labels.items[row] for row in rows]
-            return viewer.search(
-                items, some, heads[rows].to(self.device), SEARCH_FROM * self.facts.get("doubt", math.inf)
-            )
+            photos, some = read_photos(labels.items, rows, read_photo), Similarity(*(part[rows] for part in frames))
+            return viewer(self.device).search(photos, some, heads[rows], usual_doubt)
 
         # Faces with the same heads share a batch, which keeps the batches of each head full.
         order = (heads.long() @ 2 ** torch.arange(heads.shape[1])).argsort(stable=True)
-        parts = runtime.map(self.eval(), step, order.split(FACES_PER_BATCH), description, runtime.network_precision)
+        most = chunk_size(torch.device(runtime.accelerator), BYTES_A_PIXEL * size**2, FACES_PER_BATCH)
+        batches = photo_batches(labels.items, most, order)
+        parts = runtime.map(self.eval(), step, batches, description, runtime.network_precision, threads=True)
         return Sighting.join(parts).select(order.argsort())
 
 

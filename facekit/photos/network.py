@@ -1,11 +1,13 @@
 """One trunk and a head for each fold: a position, a covariance and a visibility for every landmark."""
 
 from copy import deepcopy
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pixel_shuffle
+from torch.nn.functional import conv2d, pixel_shuffle
+from torch.nn.utils.fusion import fuse_conv_bn_eval, fuse_conv_bn_weights
 from torchvision.models import ResNet
 
 WIDTH = 96
@@ -79,16 +81,34 @@ class Network(nn.Module):
 
     def __init__(self, backbone: ResNet, landmarks: int, folds: int) -> None:
         super().__init__()
-        self.stem = nn.Sequential(backbone.conv1, backbone.bn1, backbone.maxpool, backbone.relu).requires_grad_(False)
+        self.stem = nn.Sequential(backbone.conv1, backbone.bn1).requires_grad_(False)
         self.trunk = nn.Sequential(backbone.layer1, backbone.layer2)
         self.heads = nn.ModuleList(Head(backbone, landmarks) for _ in range(folds))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def train(self, mode: bool = True) -> "Network":
-        super().train(mode)
-        self.stem.eval()
-        return self
-
     def forward(self, images: Tensor) -> Tensor:
-        """The features for the heads, from RGB images (B, 3, S, S) in 0..1."""
-        return self.trunk(self.stem(((images - 0.45) / 0.225).contiguous(memory_format=torch.channels_last)))
+        """The features for the heads, from RGB images (B, 3, S, S) in 0..1. The stem never learns."""
+        conv, norm = self.stem
+        statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+        weight, bias = fuse_conv_bn_weights(conv.weight, None, *statistics)
+        images = (images - 0.45).contiguous(memory_format=torch.channels_last)
+        return self.trunk(max_pool(conv2d(images, weight / 0.225, bias, conv.stride, conv.padding)).relu_())
+
+    def folded(self) -> "Network":
+        """A copy for labelling, in which each batch norm is part of the convolution before it."""
+        copy = deepcopy(self).eval()
+        for module in [*copy.trunk.modules(), *copy.heads.modules()]:
+            for (first, conv), (second, norm) in pairwise(list(module.named_children())):
+                if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                    setattr(module, first, fuse_conv_bn_eval(conv, norm))
+                    setattr(module, second, nn.Identity())
+        return copy
+
+
+def max_pool(features: Tensor) -> Tensor:
+    """A ResNet's 3 x 3 pooling with stride 2, of (B, C, H, W) with even sides. torch's own also finds the indices."""
+    for _ in range(2):
+        pooled = features[:, :, ::2].maximum(features[:, :, 1::2])
+        pooled[:, :, 1:].clamp_(min=features[:, :, 1:-1:2])
+        features = pooled.mT
+    return features

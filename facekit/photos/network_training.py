@@ -11,6 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from facekit.options.heatmap import HeatmapSettings
 from facekit.photos.muon import ConvolutionMuon
 from facekit.photos.network import TYPICAL_OFFSET, Network, Output, cell_centres
+from facekit.photos.patch_file import PatchFile
 from facekit.photos.views import disturb, random_poses, warp
 
 ADAM_RATE, MUON_RATE, WARM_UP = 2e-3, 1.5e-2, 40
@@ -23,14 +24,14 @@ class Examples:
     """The faces to learn from, on the CPU.
 
     Attributes:
-        patches: (N, 3, P, P) uint8; may be backed by a file.
+        patches: N of them.
         points: (N, L, 2) in the frame, NaN where unlabelled.
         hidden: (N, L).
         odds: (K, N) how often each face is drawn for each fold's share of a batch; zero outside its own fold.
         mirror: (L,) each landmark's partner, or -1.
     """
 
-    patches: Tensor
+    patches: PatchFile
     points: Tensor
     hidden: Tensor
     odds: Tensor
@@ -82,12 +83,14 @@ class NetworkTraining(LightningModule):
         paired = (points[..., 0].isfinite() & (examples.mirror >= 0)).sum(1) / points[..., 0].isfinite().sum(1)
         flipped = (torch.rand(len(rows), generator=generator) < 0.5) & (paired > 0.5)
         mirrored = torch.where(examples.mirror[:, None] >= 0, points[:, examples.mirror], torch.nan)
-        points = torch.where(flipped[:, None, None], mirrored, points).to(self.device)
-        hidden = torch.where(flipped[:, None], hidden[:, examples.mirror], hidden).to(self.device)
-        linear, shift = random_poses(flipped.to(self.device), generator)
-        views = warp(examples.patches[rows].to(self.device).float(), linear, shift, self.settings.size).div_(255)
-        points = points @ linear + shift[:, None]
-        views, covered = disturb(views, points, generator)
+        points = torch.where(flipped[:, None, None], mirrored, points)
+        hidden = torch.where(flipped[:, None], hidden[:, examples.mirror], hidden)
+        linear, shift = random_poses(flipped, generator)
+        patches, points, hidden = (
+            part.to(self.device, non_blocking=True)
+            for part in (examples.patches[rows], points @ linear + shift[:, None], hidden)
+        )
+        views, covered = disturb(warp(patches.float(), linear, shift, self.settings.size).div_(255), points, generator)
         return views, points, hidden | covered
 
     def training_step(self, *_: Any) -> None:
@@ -96,15 +99,14 @@ class NetworkTraining(LightningModule):
         left = 1 - self.global_step / self.steps
         labelled = points[..., 0].isfinite()
         weights = labelled / labelled.sum(1, keepdim=True).clamp(min=1).sqrt()
-        features, folds = self.network(views), len(self.network.heads)
-        fold = torch.arange(len(views)) // (len(views) // folds)
-        loss, error = features.new_zeros(2, dtype=torch.float32)
+        folds, total = len(self.network.heads), weights.sum()
+        by_fold = [part.chunk(folds) for part in (self.network(views), points.nan_to_num(), hidden, weights / total)]
+        loss, error = total.new_zeros(2)
         for number, head in enumerate(self.network.heads):
-            rows = (fold != number).nonzero()[:, 0].to(self.device)
-            output = head(features.index_select(0, rows))
+            features, wanted, covered, share = (torch.cat(part[:number] + part[number + 1 :]) for part in by_fold)
+            output = head(features)
             with torch.autocast(self.device.type, enabled=False):
-                losses, distances = point_losses(output, points[rows].nan_to_num(), hidden[rows], left)
-                share = weights[rows] / weights.sum()
+                losses, distances = point_losses(output, wanted, covered, left)
                 loss, error = loss + (losses * share).sum(), error + (distances * share).sum() / (folds - 1)
         adam, muon = self.optimizers()  # type: ignore[misc, attr-defined]
         for optimizer, rate in ((adam, ADAM_RATE), (muon, MUON_RATE)):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from facekit.labels import Item
 from facekit.ops.procrustes import Similarity, fit_similarity
+from facekit.photos.crops import Photo
 from facekit.photos.framing import choose, turned
 from facekit.photos.network import Network
 from facekit.photos.views import cut_patches, warp
@@ -56,6 +56,8 @@ class Sighting(NamedTuple):
 class Viewer:
     """A trained network with what it takes to point it at a face.
 
+    Pixels and the network are on `device`. Frames and answers are on the CPU, which waits once for each `look`.
+
     Attributes:
         template: (L, 2) a typical face in the frame.
         mirror: (L,) each landmark's partner, or -1.
@@ -65,79 +67,78 @@ class Viewer:
     template: Tensor
     mirror: Tensor
     size: int
+    device: torch.device
 
-    def search(self, items: Sequence[Item], frames: Similarity, heads: Tensor, usual_doubt: float) -> Sighting:
+    def search(self, photos: Sequence[Photo], frames: Similarity, heads: Tensor, usual_doubt: float) -> Sighting:
         """Follow each face from its frame, and try other rolls and sizes where the doubt is more than usual."""
-        best = self.follow(items, frames, heads)
-        doubtful = (best.doubt > usual_doubt).nonzero()[:, 0]
-        rolls, zooms = frames.scale.new_tensor(RESTARTS).T
-        for row in doubtful.tolist():
-            turns = turned(rolls)
-            starts = Similarity(
-                frames.rotation[row] @ turns, frames.scale[row] * zooms, frames.shift[row] @ turns * zooms[:, None]
-            )
-            one_head = heads[row] & (heads[row].cumsum(0) == 1)
-            copies, some = [items[row]] * len(RESTARTS), one_head.expand(len(RESTARTS), -1)
-            moved = self.frames(self.look(copies, starts, some, PLAIN_VIEW))
-            tried = self.look(copies, moved, some, VIEWS[:2])
-            found = self.follow([items[row]], self.frames(tried.select(tried.doubt.argmin()[None])), heads[row, None])
-            if found.doubt[0] < 0.8 * best.doubt[row]:
-                for values, better in zip(best, found, strict=True):
-                    values[row] = better[0]
+        best = self.follow(photos, frames, heads)
+        if not len(rows := (best.doubt > usual_doubt).nonzero()[:, 0]):
+            return best
+        rolls, zooms = frames.scale.new_tensor(RESTARTS).repeat(len(rows), 1).T
+        each, turns = rows.repeat_interleave(len(RESTARTS)), turned(rolls)
+        rotation, scale, shift = (part[each] for part in frames)
+        starts = Similarity(rotation @ turns, scale * zooms, (shift[:, None] @ turns)[:, 0] * zooms[:, None])
+        copies, one_head = [photos[row] for row in each], _first(heads[each])
+        tried = self.look(copies, self.frames(self.look(copies, starts, one_head, PLAIN_VIEW)), one_head, VIEWS[:2])
+        surest = tried.doubt.view(len(rows), -1).argmin(1) + len(RESTARTS) * torch.arange(len(rows))
+        found = self.follow([photos[row] for row in rows], self.frames(tried.select(surest)), heads[rows])
+        better = found.doubt < 0.8 * best.doubt[rows]
+        for values, others in zip(best, found, strict=True):
+            values[rows[better]] = others[better]
         return best
 
-    def follow(self, items: Sequence[Item], frames: Similarity, heads: Tensor) -> Sighting:
+    def follow(self, photos: Sequence[Photo], frames: Similarity, heads: Tensor) -> Sighting:
         """Move each frame onto the points that are seen in it until it rests, then look closely."""
-        moving = torch.ones(len(items), dtype=torch.bool, device=heads.device)
-        frames = Similarity(*(part.clone() for part in frames))
-        one_head = heads & (heads.cumsum(1) == 1)
+        frames, rows = Similarity(*(part.clone() for part in frames)), torch.arange(len(photos))
         for _ in range(MOST_PASSES):
-            rows = moving.nonzero()[:, 0]
             old = Similarity(*(part[rows] for part in frames))
-            new = self.frames(self.look([items[row] for row in rows.tolist()], old, one_head[rows], PLAIN_VIEW))
-            moving[rows] = (new(old.inverse()(self.template)) - self.template).norm(dim=-1).mean(-1) > SETTLED
+            new = self.frames(self.look([photos[row] for row in rows], old, _first(heads[rows]), PLAIN_VIEW))
             for part, values in zip(frames, choose(new.scale > old.scale / 3, new, old), strict=True):
                 part[rows] = values
-            if not moving.any():
+            rows = rows[(new(old.inverse()(self.template)) - self.template).norm(dim=-1).mean(-1) > SETTLED]
+            if not len(rows):
                 break
-        return self.look(items, frames, heads, VIEWS)
+        return self.look(photos, frames, heads, VIEWS)
 
     def frames(self, sighting: Sighting) -> Similarity:
         return fit_similarity(self.template, sighting.points).inverse()
 
-    def look(self, items: Sequence[Item], frames: Similarity, heads: Tensor, views: Sequence[tuple]) -> Sighting:
+    def look(self, photos: Sequence[Photo], frames: Similarity, heads: Tensor, views: Sequence[tuple]) -> Sighting:
         """Average the answers of the chosen heads (N, K) over the views of each frame."""
-        patches = cut_patches(items, frames, self.size)
-        paired = self.mirror >= 0
-        answers, weights = [], []
-        for mirrored, roll, zoom, *offset in views:
-            mirrored = mirrored and 2 * int(paired.sum()) > len(paired)
-            linear = turned(frames.scale.new_tensor(roll)) * frames.scale.new_tensor(
-                [-zoom if mirrored else zoom, zoom]
-            )
-            shift, back = linear.new_tensor(offset), linear.inverse()
-            poses = linear.float().expand(len(items), 2, 2), shift.float().expand(len(items), 2)
-            features = self.network(warp(patches, *poses, self.size))
-            for head, chosen in zip(self.network.heads, heads.T, strict=True):
-                if chosen.any():
-                    output = head(features[chosen])
-                    root = back.T @ output.root.double()
-                    parts = (
-                        (output.points - shift) @ back,
-                        (root @ root.mT).flatten(-2),
-                        output.hidden.sigmoid()[..., None],
-                    )
-                    answer = shift.new_zeros(len(items), len(paired), 7).index_put((chosen,), torch.cat(parts, -1))
-                    answers.append(answer[:, self.mirror] if mirrored else answer)
-                    weights.append(chosen[:, None] & (paired | (not mirrored)))
-        answer, share = torch.stack(answers), torch.stack(weights).double()[..., None]
-        share /= share.sum(0)
-        mean = (share * answer).sum(0)
-        gaps = answer[..., :2] - mean[..., :2]
-        covariance = mean[..., 2:6].unflatten(-1, (2, 2)) + DISAGREEMENT * torch.einsum(
-            "vnli,vnlj->nlij", share * gaps, gaps
-        )
+        paired, poses = self.mirror >= 0, frames.scale.new_tensor(views)
+        mirrored = (poses[:, 0] > 0) & (2 * paired.sum() > len(paired))
+        linear = turned(poses[:, 1]) * poses[:, 2, None, None]
+        linear[mirrored, :, 0] *= -1
+        answers = self._answers(cut_patches(photos, frames, self.size, self.device), linear, poses[:, 3:], heads)
+        back = linear.inverse()[:, None, None]
+        points = (answers[..., :2] - poses[:, None, None, None, 3:]) @ back
+        rows = (answers[..., 2:6].unflatten(-1, (2, 2)).mT.flatten(-3, -2) @ back).unflatten(-2, (-1, 2))
+        answers = torch.cat([points, (rows.mT @ rows).flatten(-2), answers[..., 6:].sigmoid()], -1)
+        answers[mirrored] = answers[mirrored][..., self.mirror, :]
+        share = (heads.T[..., None] & (paired | ~mirrored[:, None])[:, None, None]).double().flatten(0, 1)[..., None]
+        answers, share = answers.flatten(0, 1), share / share.sum(0)
+        mean = (share * answers).sum(0)
+        gaps = ((answers[..., :2] - mean[..., :2]) * share.sqrt()).movedim(0, -2)
+        covariance = mean[..., 2:6].unflatten(-1, (2, 2)) + DISAGREEMENT * gaps.mT @ gaps
         doubt = covariance.diagonal(dim1=-2, dim2=-1).mean(-1).sqrt().mean(-1)
         to_photo = frames.inverse()
         linear = (to_photo.rotation * to_photo.scale[:, None, None])[:, None]
         return Sighting(to_photo(mean[..., :2]), linear.mT @ covariance @ linear, mean[..., 6], doubt)
+
+    def _answers(self, patches: Tensor, linear: Tensor, shift: Tensor, heads: Tensor) -> Tensor:
+        """(V, K, N, L, 7) each view's and head's point, root and logit, in the view; zero for heads not chosen."""
+        views = (warp(patches, *pose, self.size) for pose in zip(linear[:, None], shift[:, None], strict=True))
+        # With the channels last, picking faces copies whole blocks and keeps the network's memory format.
+        features = torch.stack([self.network(view).permute(0, 2, 3, 1) for view in views])
+        answers = patches.new_zeros(len(linear), *heads.T.shape, len(self.mirror), 7)
+        for number, (head, chosen) in enumerate(zip(self.network.heads, heads.T, strict=True)):
+            if len(rows := chosen.nonzero()[:, 0].to(self.device, non_blocking=True)):
+                points, root, hidden, _ = head(features.index_select(1, rows).flatten(0, 1).permute(0, 3, 1, 2))
+                answer = torch.cat([points, root.flatten(-2), hidden[..., None]], -1)
+                answers[:, number].index_copy_(1, rows, answer.unflatten(0, (len(linear), -1)))
+        return answers.cpu().double()
+
+
+def _first(heads: Tensor) -> Tensor:
+    """The first of each face's heads (N, K) alone."""
+    return heads & (heads.cumsum(1) == 1)

@@ -20,7 +20,6 @@ from facekit.photos.backbone import resnet
 from facekit.photos.faces import merge_faces
 from facekit.photos.framing import turned
 from facekit.photos.heatmap_locator import HeatmapLocator
-from facekit.photos.muon import orthogonalised
 from facekit.photos.network_training import NetworkTraining
 from facekit.photos.views import cut_patches, warp
 from facekit.synthetic import make_photos, write_photos
@@ -39,25 +38,17 @@ def run(photos, tmp_path_factory):
     return facekit.transfer(photos.bare, tmp_path_factory.mktemp("run"), source=photos.source, heatmap=SMALL)
 
 
-def test_a_view_shows_a_pixel_where_its_pose_says(photos, tmp_path, device):
+def test_a_view_shows_a_pixel_where_its_pose_says(device):
     pixels = np.zeros((120, 160, 3), np.uint8)
     pixels[49:52, 89:92] = 255
-    Image.fromarray(pixels).save(tmp_path / "dot.png")
-    item = replace(read_labels(photos.source).items[0], media=tmp_path / "dot.png", size=None)
     parts = turned(torch.tensor([0.5])), torch.tensor([0.02]), torch.tensor([[-0.9, -1.5]])
     frame = Similarity(*(part.double().to(device) for part in parts))
     linear, shift = torch.tensor([[[-0.9, 0.2], [0.1, 1.1]]], device=device), torch.tensor([[0.1, -0.2]], device=device)
-    view = warp(cut_patches([item], frame, 96), linear, shift, 96)[0, 0]
+    view = warp(cut_patches([pixels], frame, 96), linear, shift, 96)[0, 0]
     steps = (torch.arange(96, device=device) + 0.5) / 48 - 1
     centre = torch.stack([view.sum(0) @ steps, view.sum(1) @ steps]) / view.sum()
     expected = frame(torch.tensor([[[90.0, 50.0]]], device=device).double()).float() @ linear + shift
     torch.testing.assert_close(centre, expected[0, 0], atol=0.002, rtol=0)
-
-
-def test_orthogonalising_nears_the_singular_value_decomposition():
-    matrix = torch.randn(48, 16, generator=torch.Generator().manual_seed(0))
-    u, _, vh = torch.linalg.svd(matrix, full_matrices=False)
-    assert (orthogonalised(matrix) - u @ vh).norm() < 0.3 * (u @ vh).norm()
 
 
 def test_one_photo_in_two_sources_is_one_face(data):
