@@ -18,10 +18,10 @@ def gaussian_blur(maps: Tensor, sigmas: Tensor) -> Tensor:
     Returns:
         (..., S, S).
     """
-    cells = torch.arange(maps.shape[-1]).to(maps)
+    cells = torch.arange(maps.shape[-1], dtype=maps.dtype, device=maps.device)
     exponent = ((cells[:, None] - cells) / sigmas[:, None, None]).square() / 2
     kernels = (-exponent).exp() * (exponent < FAR) / (math.sqrt(2 * math.pi) * sigmas[:, None, None])
-    total = torch.zeros_like(maps[0])
+    total = maps.new_zeros(maps.shape[1:]).view(-1, *maps.shape[-2:])
     for layer, kernel in zip(maps, kernels, strict=True):
-        total += (layer @ kernel).mT.contiguous() @ kernel
-    return total.mT.contiguous()
+        total.baddbmm_(kernel.expand_as(total), (layer @ kernel).view_as(total))
+    return total.view(maps.shape[1:])

@@ -1,39 +1,58 @@
 """Dense SIFT at several scales on one grid."""
 
+import math
+from collections.abc import Sequence
+
 import torch
 from kornia.feature import DenseSIFTDescriptor
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 ANGLES, CELLS, CLIP, FLAT = 8, 4, 0.2, 1e-6
-LENGTH = ANGLES * CELLS**2
 _KORNIA = DenseSIFTDescriptor(ANGLES, CELLS)
 
 
-def dense_sift(crops: Tensor, centres: Tensor, patches: Tensor, overlap: float = 1.0) -> Tensor:
+def dense_sift(crops: Tensor, centres: Tensor, patches: Sequence[float], overlap: float = 1.0) -> Tensor:
     """RootSIFT descriptors of upright patches.
 
     kornia bins the gradients. Its own pooling would repeat that for each scale, and ties the grid to whole pixels;
-    here one matrix pools the shared histograms along x and along y.
+    here the shared histograms are pooled along y and then x, as weighted sums of a few whole rows.
 
     Args:
         crops: (B, 1, S, S) grey.
         centres: (G,) the grid's coordinates along either axis, in pixels.
-        patches: (K,) the patch's side at each scale, in pixels.
+        patches: The patch's side at each of K scales, in pixels.
         overlap: How far a cell's triangular window reaches, in cells: 1 is Lowe's, 0.5 is kornia's.
 
     Returns:
         (B, K, G, G, 128) by scale, row and column, in kornia's channel order.
     """
-    histograms = _KORNIA.get_gradient_histograms(crops)
-    pixels = torch.arange(crops.shape[-1]).to(crops)
-    cells = torch.arange(CELLS).to(crops) - (CELLS - 1) / 2
-    grid = len(centres)
-    result = crops.new_empty(len(crops), len(patches), grid, grid, ANGLES, CELLS, CELLS)
-    for scale, spacing in enumerate(patches / CELLS):
-        middles = (centres[:, None] + spacing * cells).reshape(-1, 1)
-        pool = (1 - (pixels - middles).abs() / (overlap * spacing)).clamp(min=0)
-        pooled = (pool @ (histograms @ pool.T)).view(-1, ANGLES, grid, CELLS, grid, CELLS)
-        result[:, scale] = pooled.permute(0, 2, 4, 1, 3, 5)
-    result = result.flatten(-3)
+    count, side, grid = len(crops), crops.shape[-1], len(centres)
+    rows = _KORNIA.get_gradient_histograms(crops).reshape(-1, side)
+    planes = torch.arange(0, len(rows), side, device=crops.device).view(count, 1, ANGLES, 1, 1)
+    result = crops.new_empty(count, len(patches), grid, grid, ANGLES * CELLS, CELLS)
+    for scale, patch in enumerate(patches):
+        pixels, weights = _windows(centres, patch / CELLS, overlap, side)
+        along_y = _weighted_sums(rows, planes + pixels[:, None], weights[:, None])
+        along_x = _weighted_sums(along_y.T.contiguous(), pixels, weights).view(grid, CELLS, count, grid, -1)
+        for cell in range(CELLS):
+            result[:, scale, ..., cell] = along_x[:, cell].movedim(0, 2)
+    result = result.flatten(-2)
     result.div_(result.norm(dim=-1, keepdim=True).clamp(min=FLAT)).clamp_(max=CLIP)
     return result.div_(result.sum(-1, keepdim=True).clamp(min=FLAT)).sqrt_()
+
+
+def _windows(centres: Tensor, spacing: float, overlap: float, side: int) -> tuple[Tensor, Tensor]:
+    """The pixels (G, CELLS, T) under each cell's window along one axis, and their weights."""
+    reach = overlap * spacing
+    cells = torch.arange(CELLS, device=centres.device) - (CELLS - 1) / 2
+    middles = (centres[:, None] + spacing * cells)[..., None]
+    pixels = (middles - reach).floor().long() + torch.arange(1, math.ceil(2 * reach) + 1, device=centres.device)
+    inside = pixels.clamp(0, side - 1)
+    return inside, (1 - (pixels - middles).abs() / reach).clamp(min=0) * (inside == pixels)
+
+
+def _weighted_sums(rows: Tensor, chosen: Tensor, weights: Tensor) -> Tensor:
+    """(M, C) for each of M lists `chosen` (..., T), the sum of those rows (R, C) times `weights`."""
+    weights = weights.expand_as(chosen).flatten(0, -2).to(rows.dtype)
+    return embedding_bag(chosen.flatten(0, -2), rows, per_sample_weights=weights, mode="sum")

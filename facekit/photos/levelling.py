@@ -1,6 +1,8 @@
 """Stage 0: the frame in which every face is level, centred and 200 pixels large.
 
-A face's place in its photo is a pose (..., 2, 2): where the frame's two `ANCHORS` lie in the photo.
+A face's place in its photo is a pose (..., 2, 2): where the frame's two `ANCHORS` lie in the photo. The network's
+frame (`framing`) is another: it has a margin, and its template is made from all schemes at once. A model stores
+points in its own frame.
 """
 
 import math
@@ -10,6 +12,7 @@ import torch
 from torch import Tensor
 
 from facekit.ops.procrustes import Similarity, fit_similarity, mean_shape
+from facekit.photos.framing import turned
 
 FACE = 200.0
 ANCHORS = torch.tensor([[-FACE / 2, 0.0], [FACE / 2, 0.0]], dtype=torch.float64)
@@ -37,7 +40,7 @@ def level_template(shapes: Tensor) -> Tensor:
     """The mean (L, 2) of shapes (N, L, 2), turned as they are on average, and centred and sized to the frame."""
     mean = mean_shape(shapes)
     cosine, sine = fit_similarity(mean, shapes).rotation.mean(0)[0]
-    mean = mean @ torch.stack([cosine, sine, -sine, cosine]).view(2, 2)
+    mean = mean @ turned(torch.atan2(sine, cosine))
     centre, size = hull(mean)
     return (mean - centre) * (FACE / size)
 

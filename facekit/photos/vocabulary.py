@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from facekit.ops.kmeans import kmeans, nearest_centre
+from facekit.ops.kmeans import kmeans, nearest_centre, nearest_in_groups
 
 
 def learn_vocabulary(descriptors: Tensor, words: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
@@ -18,10 +18,10 @@ def learn_vocabulary(descriptors: Tensor, words: int, generator: torch.Generator
     count = max(round(math.sqrt(words)), 1)
     few = torch.randperm(len(descriptors), generator=generator)[: 300 * count].to(descriptors.device)
     branches = kmeans(descriptors[few], count, generator)
-    groups = _by_branch(descriptors, branches)
+    _, order, sizes = _by_branch(descriptors, branches)
     leaves = [
         kmeans(descriptors[group] if len(group) else branch[None], count, generator)
-        for group, branch in zip(groups, branches, strict=True)
+        for group, branch in zip(order.split(sizes), branches, strict=True)
     ]
     return branches, torch.stack(leaves)
 
@@ -29,16 +29,12 @@ def learn_vocabulary(descriptors: Tensor, words: int, generator: torch.Generator
 def quantise(descriptors: Tensor, branches: Tensor, leaves: Tensor) -> Tensor:
     """The word (...), as int32, of each of descriptors (..., C)."""
     flat = descriptors.flatten(0, -2)
-    groups = _by_branch(flat, branches)
-    found = [
-        nearest_centre(flat.index_select(0, group), leaves[branch]) + branch * len(branches)
-        for branch, group in enumerate(groups)
-    ]
-    words = torch.empty(len(flat), dtype=torch.int32, device=flat.device)
-    words[torch.cat(groups)] = torch.cat(found).int()
-    return words.view(descriptors.shape[:-1])
+    owner, order, sizes = _by_branch(flat, branches)
+    leaf = nearest_in_groups(flat.index_select(0, order), sizes, leaves)
+    return (owner * len(branches)).index_add_(0, order, leaf).int().view(descriptors.shape[:-1])
 
 
-def _by_branch(descriptors: Tensor, branches: Tensor) -> tuple[Tensor, ...]:
+def _by_branch(descriptors: Tensor, branches: Tensor) -> tuple[Tensor, Tensor, list[int]]:
+    """Each descriptor's branch (P,), the order (P,) that sorts them by it, and how many each branch has."""
     owner = nearest_centre(descriptors, branches)
-    return owner.argsort(stable=True).split(owner.bincount(minlength=len(branches)).tolist())
+    return owner, owner.int().argsort(stable=True), owner.bincount(minlength=len(branches)).tolist()

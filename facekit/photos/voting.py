@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from facekit.ops.chunks import chunk_size
 from facekit.ops.gaussian_blur import gaussian_blur
 from facekit.ops.quartiles import quartiles
 from facekit.ops.scatter_votes import scatter_votes_
 from facekit.photos.word_index import Matches
 
 LEVELS, LEVEL_STEP = 5, math.sqrt(2)
-VOTES_AT_ONCE = 1 << 17
+VOTES_AT_ONCE, VOTE_BYTES = 1 << 17, 64
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,13 @@ class Ballot:
 
 
 def select_voters(matches: Matches, top: Tensor, faces: int, features: torch.Size, reach: int) -> Ballot:
-    """Keep the matches with the top faces (B, k), out of `faces`, that are shifted by at most `reach` cells."""
+    """Keep the matches with the top faces (B, k), out of `faces`, that are shifted by at most `reach` columns."""
     k = top.shape[1]
     ranks = torch.full((len(top), faces), k, dtype=torch.int32, device=top.device)
-    ranks.scatter_(1, top, torch.arange(k).to(ranks).expand_as(top))
+    ranks.scatter_(1, top, torch.arange(k, dtype=ranks.dtype, device=ranks.device).expand_as(top))
     rank = ranks.flatten().index_select(0, matches.pair)
-    kept = ((rank < k) & (matches.across.abs().maximum(matches.down.abs()) <= reach)).nonzero()[:, 0]
+    kept = (rank < k).nonzero()[:, 0]
+    kept = kept[matches.across.index_select(0, kept).abs_() <= reach]
     feature = matches.feature.index_select(0, kept)
     kept = kept.index_select(0, (feature * k + rank.index_select(0, kept)).argsort(stable=True))
     shift = torch.stack([matches.across.index_select(0, kept), matches.down.index_select(0, kept)])
@@ -79,10 +81,11 @@ def voting_maps(
     coordinates = shapes.flatten(0, 1).T.contiguous()
     voters = voters.flatten(0, 1)
     layers = shapes.new_zeros(LEVELS, targets, landmarks, side, side)
+    matches_at_once = chunk_size(shapes.device, VOTE_BYTES, VOTES_AT_ONCE) * len(voters) // int(voters.sum())
     # Features with equally many matches form a dense block.
     for size in used[used >= least_matches].unique().tolist():
         features = (used == size).nonzero()[:, 0]
-        for block in features.split(max(VOTES_AT_ONCE * len(voters) // (size * int(voters.sum())), 1)):
+        for block in features.split(max(matches_at_once // size, 1)):
             voter, landmark = voters[block % len(voters)].nonzero().T
             entries = first[block] + torch.arange(size, device=block.device)[:, None]
             voter_of = voter.expand(size, -1)
@@ -99,7 +102,7 @@ def voting_maps(
             # A wider Gaussian than the widest level is cast at that level, with the height that it would have had.
             inside *= LEVEL_STEP ** (-2 * (level - LEVELS + 1).clamp(min=0))
             scatter_votes_(layers.flatten(0, 2), which, x, y, inside)
-    return gaussian_blur(layers, least_sigma * LEVEL_STEP ** torch.arange(LEVELS).to(shapes))
+    return gaussian_blur(layers, least_sigma * LEVEL_STEP ** torch.arange(LEVELS, device=shapes.device).to(shapes))
 
 
 def _agreement(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

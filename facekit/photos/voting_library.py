@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
-from hashlib import sha256
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from facekit.errors import InputError
-from facekit.labels import Item, LabelSet, Scheme
+from facekit.io.digests import key_of
+from facekit.labels import LabelSet, Scheme
 from facekit.labels.folds import related_groups
 from facekit.labels.symmetry import mirror_order
 from facekit.locator.base import Locator
 from facekit.locator.runtime import Runtime
+from facekit.ops.chunks import chunk_size
 from facekit.ops.procrustes import fit_similarity
 from facekit.options.voting import VotingSettings
+from facekit.photos.framing import boxes_of
 from facekit.photos.levelling import (
     FACE,
     disturb,
@@ -26,9 +28,10 @@ from facekit.photos.levelling import (
     to_frame,
     usual_box,
 )
+from facekit.photos.photo_batches import photo_batches, read_photos
 from facekit.photos.vocabulary import learn_vocabulary, quantise
 from facekit.photos.voting_integration import Integration
-from facekit.photos.voting_search import BATCH, Exemplars, Search, Sights
+from facekit.photos.voting_search import BATCH, FACE_BYTES, PAIR_BYTES, Exemplars, Search, Sights
 from facekit.photos.word_grid import View, describe, read_grey, read_views
 from facekit.shape.completion import complete_shapes
 
@@ -36,6 +39,7 @@ MOST_MIRRORED = 5000
 SAMPLES_A_WORD, MOST_SAMPLES, FEWEST_WORDS = 40, 1_000_000, 256
 ASKEW_VIEWS, ASKEW_LANDMARKS = 1000, 24
 BRIDGE_FACES = 48
+PAIRS_AT_ONCE = 20_000
 WIDE, NARROW = 0.4 * FACE, 0.2 * FACE  # known points that span this much level a face better than a box, or a search
 
 
@@ -115,25 +119,29 @@ class VotingLibrary(Locator):
     ) -> Integration:
         """Run stages 0 to 3 on faces whose scheme begins with `landmarks`. Only the first `shown` keep their maps."""
         left_out = torch.full((len(faces),), -1) if groups is None else groups
-        points, boxes = torch.from_numpy(faces.points), _boxes(faces.items)
+        points, boxes = torch.from_numpy(faces.points), boxes_of(faces.items)
 
         def step(rows: Tensor) -> Sights:
-            search, photos = self.search, [read_grey(faces.items[row]) for row in rows]
+            search, photos = self.search, read_photos(faces.items, rows, read_grey)
             given = points[rows].to(self.device)
             known = given[:, : len(self.template)]
             poses = pose_of_boxes(boxes[rows].to(self.device), self.box)
             spanned = hull(torch.where(known.isfinite(), self.template, torch.nan))[1]
             by_points = (spanned > torch.where(poses[:, 0, 0].isfinite(), WIDE, NARROW)) & (hull(known)[1] > 0)
             poses[by_points] = pose_of_points(known[by_points], self.template)
-            for row in poses[:, 0, 0].isnan().nonzero()[:, 0]:
+            for row in poses[:, 0, 0].isnan().nonzero()[:, 0].tolist():
                 poses[row] = search.detect(photos[row], given[row])
             barred, rough = left_out[rows].to(self.device), (~by_points).nonzero()[:, 0]
             if len(rough):
-                poses[rough] = search.level([photos[row] for row in rough], poses[rough], known[rough], barred[rough])
+                some = [photos[row] for row in rough.tolist()]
+                poses[rough] = search.level(some, poses[rough], known[rough], barred[rough])
             found = search.find(photos, poses, known, barred)
-            return found._replace(maps=found.maps[rows < shown])
+            return found._replace(maps=found.maps[: int((rows < shown).sum())].clone())
 
-        parts = runtime.map(self, step, torch.arange(len(faces)).split(BATCH), description)
+        largest = max(len(source.words) for source in self.search.sources)
+        item_bytes, on_cpu = FACE_BYTES + PAIR_BYTES * largest, min(BATCH, PAIRS_AT_ONCE // largest)
+        batches = photo_batches(faces.items, chunk_size(torch.device(runtime.accelerator), item_bytes, on_cpu))
+        parts = runtime.map(self, step, batches, description, threads=True)
         sights = Sights(*map(torch.cat, zip(*parts, strict=True)))
         return Integration(self.search, sights, to_frame(sights.poses)(points).float(), left_out)
 
@@ -144,15 +152,14 @@ class VotingLibrary(Locator):
     def stage_name(self, stage: str, faces: LabelSet) -> str:
         """A name for a cached stage that changes with the settings, these faces and the faces learnt so far."""
         learnt = [len(tensor) for name, tensor in self.named_buffers() if name.startswith("words")]
-        content = repr((self.settings, faces.items, learnt)).encode() + faces.points.tobytes()
-        return f"{stage}-{sha256(content).hexdigest()[:16]}"
+        return f"{stage}-{key_of(self.settings, faces.items, learnt, faces.points.tobytes())}"
 
     def _place(self, source: LabelSet, runtime: Runtime) -> None:
         """Put a source's landmarks into the template: by those it shares, or else by locating some of its faces."""
         points, columns = torch.from_numpy(source.points), self._columns(source)
         own, before = level_template(points), self.template[columns].double()
         if not self.facts["sources"]:
-            self.remember(box=usual_box(_boxes(source.items), pose_of_points(points, own)))
+            self.remember(box=usual_box(boxes_of(source.items), pose_of_points(points, own)))
         elif hull(torch.where(before.isfinite(), own, torch.nan))[1] > FACE / 2:
             own = fit_similarity(own, before)(own)
         else:
@@ -175,13 +182,14 @@ class VotingLibrary(Locator):
         poses = self._poses(some)
 
         def sample(rows: Tensor) -> Tensor:
-            photos = [read_grey(some.items[row]) for row in rows]
+            photos = read_photos(some.items, rows, read_grey)
             found = describe(photos, poses[rows].to(self.device), self.settings).flatten(0, -2)
             order = torch.randperm(len(found), generator=torch.Generator().manual_seed(runtime.seed + int(rows[0])))
             return found[order[: -(-samples * len(rows) // len(some))]]
 
         def compute() -> tuple[Tensor, Tensor]:
-            found = torch.cat(runtime.map(self, sample, torch.arange(len(some)).split(BATCH), "Sampling features"))
+            batches = photo_batches(some.items, BATCH)
+            found = torch.cat(runtime.map(self, sample, batches, "Sampling features", threads=True))
             generator = runtime.generator()
             return runtime.map(
                 self, lambda all_: learn_vocabulary(all_.to(self.device), words, generator), [found], "Learning words"
@@ -230,16 +238,13 @@ class VotingLibrary(Locator):
     def _quantiser(self, views: Sequence[View], runtime: Runtime, description: str) -> Callable[[], Tensor]:
         """The work of finding the words (N, K, G, G) of some views."""
 
-        def step(first: int) -> Tensor:
-            photos, poses = read_views(views[first : first + 2 * BATCH])
+        def step(rows: Tensor) -> Tensor:
+            photos, poses = read_views([views[row] for row in rows])
             return quantise(describe(photos, poses.to(self.device), self.settings), self.branches, self.leaves)
 
-        return lambda: torch.cat(runtime.map(self, step, range(0, len(views), 2 * BATCH), description))
-
-
-def _boxes(items: Sequence[Item]) -> Tensor:
-    boxes = [item.box if item.box and min(item.box[2:]) > 0 else (np.nan,) * 4 for item in items]
-    return torch.tensor(boxes, dtype=torch.float64).view(-1, 4)
+        most = chunk_size(torch.device(runtime.accelerator), FACE_BYTES, BATCH)
+        batches = photo_batches([view.item for view in views], most)
+        return lambda: torch.cat(runtime.map(self, step, batches, description, threads=True))
 
 
 def _spaced(faces: LabelSet, most: int) -> LabelSet:

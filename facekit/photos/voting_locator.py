@@ -12,16 +12,25 @@ from facekit.errors import InputError
 from facekit.labels import LabelSet, Scheme
 from facekit.locator.results import Estimate
 from facekit.locator.runtime import Runtime
+from facekit.ops.chunks import chunk_size
 from facekit.options.voting import VotingSettings
 from facekit.photos.levelling import to_frame
 from facekit.photos.voting_board import log_convergence, log_face
 from facekit.photos.voting_integration import FEWEST_TARGETS, Integration
 from facekit.photos.voting_library import VotingLibrary
-from facekit.photos.voting_radius import CLUES, error_clues, fit_radius, held_out_faces, lost_faces, predict_radius
+from facekit.photos.voting_radius import (
+    CLUES,
+    error_clues,
+    fit_radius,
+    held_out_faces,
+    lost_faces,
+    predict_radius,
+    without_distance_clue,
+)
 from facekit.shape.matching import match_graph
 
 BLOCK = 1500  # targets that are labelled jointly; without a limit, stage 4 would be quadratic
-POINTS_AT_ONCE = 2200
+POINTS_AT_ONCE, POINT_BYTES = 2200, 40_000
 SHOWN_FACES = 3
 STAGES = ("levelling", "voting", "regularisation", "integration")
 
@@ -34,6 +43,11 @@ class VotingLocator(VotingLibrary):
     settings_class = VotingSettings
     slopes: Tensor
     offsets: Tensor
+
+    def build(self) -> None:
+        if "last_clue" not in self.facts:
+            self.slopes[:], self.offsets[:] = without_distance_clue(self.slopes, self.offsets)
+            self.facts["last_clue"] = "known share"
 
     def learn(self, sources: Sequence[LabelSet], runtime: Runtime, target: LabelSet | None = None) -> None:
         """Index the sources. Then locate some of their faces, each without its photo or subject, to fit `radius90`."""
@@ -50,6 +64,7 @@ class VotingLocator(VotingLibrary):
             errors[faces.placed] = torch.nan
         slopes, offsets = fit_radius(clues, errors)
         self.remember(slopes=slopes, offsets=offsets)
+        self.facts["last_clue"] = "known share"
 
     def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
         target = target.in_scheme(Scheme.union([self.landmarks, target.scheme]))
@@ -96,8 +111,9 @@ class VotingLocator(VotingLibrary):
             matching = match_graph(*here.problem(rows))
             return matching.points[:, :count], matching.gap, matching.history
 
-        batches = torch.arange(len(faces)).split(max(POINTS_AT_ONCE // count, 1))
-        solved, gaps, histories = zip(*runtime.map(self, step, batches, "Matching shapes"), strict=True)
+        most = chunk_size(torch.device(runtime.accelerator), POINT_BYTES * count, POINTS_AT_ONCE // count)
+        parts = runtime.map(self, step, torch.arange(len(faces)).split(most), "Matching shapes", threads=True)
+        solved, gaps, histories = zip(*parts, strict=True)
         points, fit = torch.cat(solved), to_frame(sights.poses)
         stages = torch.stack([self.template.expand_as(points), sights.peaks, sights.shapes.nanmean(1), points])
         if shown and (board := runtime.board):

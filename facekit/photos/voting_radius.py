@@ -1,5 +1,6 @@
 """`radius90` for exemplar voting, from the errors made on held-out source faces."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,14 +15,14 @@ from facekit.photos.voting_search import Search, Sights
 CLUES, FACE_DISSENT, FACE_COST = 6, 3, 4  # how many clues there are, and the places of two of them
 MOST_DISSENT, MOST_COST = 0.06 * FACE, 6.0
 UNCALIBRATED = FACE / 4
-FAR = FACE / 2  # a known point that is further away is no help
+KNOWN_SHARES = 0.05, 0.6  # of a held-out face's points
 RIDGE, SHRINKAGE = 3.0, 10.0
 
 
 def held_out_faces(
     sources: Sequence[LabelSet], groups: Sequence[Tensor], scheme: Scheme, count: int, seed: int
 ) -> tuple[LabelSet, Tensor, Tensor]:
-    """Draw source faces to stand in for targets. Half are given a random share of their points.
+    """Draw source faces to stand in for targets. Half are given some of their points, spread as a scheme's are.
 
     Returns:
         The faces with their given points, their groups (N,), and all their points (N, L, 2).
@@ -35,8 +36,9 @@ def held_out_faces(
             points.append(source.select(rows).in_scheme(scheme).points)
             left_out.append(own[rows])
     truth = np.concatenate(points)
-    share = np.where(np.arange(len(items)) % 2, random.uniform(0.15, 0.7, len(items)) ** 2, 0)
-    given = np.where((random.random(truth.shape[:2]) < share[:, None])[..., None], truth, np.nan)
+    share = (np.arange(len(items)) % 2 * random.uniform(*KNOWN_SHARES, len(items)))[:, None]
+    chosen = (random.random(share.shape) + share * np.arange(len(scheme))) % 1 < share
+    given = np.where(chosen[..., None], truth, np.nan)
     items = [replace(item, id=str(row)) for row, item in enumerate(items)]
     return LabelSet.build(scheme, items, given), torch.cat(left_out), torch.from_numpy(truth)
 
@@ -45,20 +47,16 @@ def error_clues(search: Search, sights: Sights, known: Tensor, points: Tensor) -
     """Signs of a point's error, for known and final points (N, L, 2) in the frame.
 
     Returns:
-        (N, L, CLUES) logarithms: the spread in stage 3, the distance from the map's peak (dissent), the least cost,
-        the face's means of those two, and the distance to a known point of the same source.
+        (N, L, CLUES) the logarithms of the spread in stage 3 and of the distance from the map's peak (dissent), the
+        least cost, the face's means of those two, and the known share of the landmarks of the same sources.
     """
-    related = torch.zeros(known.shape[1], known.shape[1], dtype=torch.bool)
+    related = torch.zeros(known.shape[1], known.shape[1])
     for source in search.sources:
-        related[source.columns[:, None], source.columns] = True
-    fixed = known.isfinite().all(-1)
-    distances = torch.cdist(search.template, search.template).masked_fill(~related, FAR).clamp(FACE / 40, FAR)
-    nearest = torch.cat([torch.where(some[:, None], distances, FAR).amin(-1) for some in fixed.split(64)])
+        related[source.columns[:, None], source.columns] = 1
+    share = known.isfinite().all(-1).float() @ related / related.sum(0)
     dissent = (points - sights.peaks).norm(dim=-1) + FACE / 50
     local = torch.stack([sights.spread.clamp(min=1).log(), dissent.log(), sights.costs.amin(-1)], -1)
-    return torch.cat(
-        [local, local[..., 1:].mean(1, keepdim=True).expand(-1, local.shape[1], -1), nearest.log()[..., None]], -1
-    )
+    return torch.cat([local, local[..., 1:].mean(1, keepdim=True).expand(-1, local.shape[1], -1), share[..., None]], -1)
 
 
 def fit_radius(clues: Tensor, errors: Tensor) -> tuple[Tensor, Tensor]:
@@ -82,6 +80,14 @@ def fit_radius(clues: Tensor, errors: Tensor) -> tuple[Tensor, Tensor]:
     offsets = (left - left.nanmean()).nansum(0) / (seen.sum(0) + SHRINKAGE)
     excess = (errors.clamp(min=1e-3).log() - clues @ slopes - offsets)[seen]
     return slopes, offsets + excess.quantile(min(0.9 * (faces + 1) / faces, 1))
+
+
+def without_distance_clue(slopes: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
+    """Convert a fit of facekit 0.1.0, whose last clue was the log distance to a known point, at most half a face.
+
+    Radii stay as they were on faces without known points, and known points no longer shrink them.
+    """
+    return torch.cat([slopes[:-1], slopes.new_zeros(1)]), offsets + slopes[-1] * math.log(FACE / 2)
 
 
 def lost_faces(clues: Tensor) -> Tensor:

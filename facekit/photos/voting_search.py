@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from facekit.ops.chunks import chunk_size
 from facekit.ops.peaks import find_peaks, sample_maps
 from facekit.options.voting import VotingSettings
 from facekit.photos.levelling import ANCHORS, FACE, pose_of_points, search_poses, to_frame
@@ -26,6 +27,7 @@ EXEMPLAR_SIGMA = 7.0
 SETTLED, COARSELY_SETTLED = 0.03 * FACE, 0.2 * FACE  # a face is levelled again if its anchors move further
 RING_RADIUS, RING_POINTS = 2.5, 8
 BATCH, SHOWN_EXEMPLARS = 4, 8
+FACE_BYTES, PAIR_BYTES = 20_000_000, 10_000  # to describe and vote on a face, and to match it with one source face
 PAST_THE_BEST = 0.6  # the search stops at a size that scores under this share of a larger one
 
 
@@ -103,7 +105,7 @@ class Search:
     @cached_property
     def nearness(self) -> Tensor:
         """(G, G, L) how many places of the grid lie closer to a landmark than this one."""
-        places = grid_places(self.settings).to(self.template)
+        places = grid_places(self.settings, self.template.device)
         grid = torch.stack(torch.meshgrid(places, places, indexing="xy"), -1)
         distance = (grid[:, :, None] - self.template.nan_to_num()).norm(dim=-1)
         return distance.flatten(0, 1).argsort(0).argsort(0).view_as(distance)
@@ -120,8 +122,9 @@ class Search:
             return maps.amax((-2, -1)).log().mean(1).exp()
 
         best: list[tuple[float, Tensor]] = []
+        most = chunk_size(points.device, FACE_BYTES + PAIR_BYTES * len(self.askew.words), BATCH)
         for poses in search_poses(photo.shape[1], photo.shape[0], points):
-            height, place = torch.cat([score(some) for some in poses.split(BATCH)]).max(0)
+            height, place = torch.cat([score(some) for some in poses.split(most)]).max(0)
             best = sorted([*best, (float(height), poses[place])], key=lambda pair: -pair[0])
             if height < PAST_THE_BEST * best[0][0]:
                 break
@@ -131,7 +134,7 @@ class Search:
         """Turn rough poses into good ones by a first pass that is short and forgiving. Arguments as in `find`."""
         poses, rows = poses.clone(), torch.arange(len(poses), device=poses.device)
         for _ in range(3):
-            words = self.words([photos[row] for row in rows], poses[rows])
+            words = self.words([photos[row] for row in rows.tolist()], poses[rows])
             top, maps = self._vote(self.askew, self.askew_index, words, groups[rows], coarse=True)
             points = self._regularise(self.askew, top, maps, to_frame(poses[rows])(known[rows]).float())[0]
             poses[rows], moved = self._moved(poses[rows], points, self.template[self.askew.columns])
@@ -154,7 +157,7 @@ class Search:
             rows = (moved > SETTLED).nonzero()[:, 0]
             if not len(rows):
                 break
-            again = self._look([photos[row] for row in rows], better[rows], known[rows], groups[rows])
+            again = self._look([photos[row] for row in rows.tolist()], better[rows], known[rows], groups[rows])
             for whole, part in zip(found, again, strict=True):
                 whole[rows] = part
         return found
@@ -182,12 +185,14 @@ class Search:
                 source, top, own, known
             )
             maps.index_add_(1, source.columns, own)
-            retrieved.append(top[:, torch.arange(SHOWN_EXEMPLARS) % top.shape[1]])
+            retrieved.append(top[:, torch.arange(SHOWN_EXEMPLARS, device=top.device) % top.shape[1]])
         maps /= maps.sum((-2, -1), keepdim=True)
         peaks = (find_peaks(maps, self.settings.peaks) + self.corners[:, None]) * CELL
         candidates = peaks
         if self.settings.rings:
-            candidates = torch.cat([shapes.nanmean(1)[:, :, None] + _rings(self.settings.rings).to(peaks), peaks], 2)
+            candidates = torch.cat(
+                [shapes.nanmean(1)[:, :, None] + _rings(self.settings.rings, peaks.device), peaks], 2
+            )
         costs = -sample_maps(maps, candidates.nan_to_num() / CELL - self.corners[:, None]).log()
         return Sights(
             poses,
@@ -237,9 +242,9 @@ class Search:
         return top, maps.div_(maps.sum((-2, -1), keepdim=True))
 
 
-def _rings(count: int) -> Tensor:
+def _rings(count: int, device: torch.device) -> Tensor:
     """(1 + count * RING_POINTS, 2) a point and rings around it, each twice as wide and turned half a step."""
-    ring = torch.arange(count)[:, None]
-    angles = (torch.arange(RING_POINTS) + ring / 2) * (2 * math.pi / RING_POINTS)
+    ring = torch.arange(count, device=device)[:, None]
+    angles = (torch.arange(RING_POINTS, device=device) + ring / 2) * (2 * math.pi / RING_POINTS)
     points = torch.view_as_real(torch.polar((RING_RADIUS * 2.0**ring).expand_as(angles), angles))
-    return torch.cat([torch.zeros(1, 2), points.flatten(0, 1)])
+    return torch.cat([points.new_zeros(1, 2), points.flatten(0, 1)])

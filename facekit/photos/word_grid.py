@@ -9,9 +9,8 @@ from torch import Tensor
 
 from facekit.io.photos import read_photo
 from facekit.labels import Item
-from facekit.ops.procrustes import Similarity
 from facekit.options.voting import VotingSettings
-from facekit.photos.crops import cut_crop
+from facekit.photos.crops import cut_crops
 from facekit.photos.dense_sift import dense_sift
 from facekit.photos.levelling import FACE, to_frame
 
@@ -39,24 +38,21 @@ def read_views(views: Sequence[View]) -> tuple[list[Tensor], Tensor]:
     return photos, torch.stack([view.pose for view in views]) + torch.tensor(shifts)[:, None]
 
 
-def grid_places(settings: VotingSettings) -> Tensor:
+def grid_places(settings: VotingSettings, device: torch.device) -> Tensor:
     """(G,) where the features lie along either axis of the frame."""
     count = max(round(GRID_SPAN / settings.stride), 2)
-    return (torch.arange(count) - (count - 1) / 2) * settings.stride
+    return (torch.arange(count, device=device) - (count - 1) / 2) * settings.stride
 
 
 def level_crops(photos: Sequence[Tensor], poses: Tensor, resolution: int) -> Tensor:
     """(B, C, S, S) the square of side `CROP_SPAN` around the frame's origin, with faces `resolution` pixels large."""
     zoom = resolution / FACE
-    size = round(CROP_SPAN * zoom)
-    fit = to_frame(poses)
-    fits = zip(fit.rotation, fit.scale * zoom, fit.shift * zoom + (size - 1) / 2, strict=True)
-    return torch.stack([cut_crop(photo, Similarity(*one), size) for photo, one in zip(photos, fits, strict=True)])
+    return cut_crops(photos, to_frame(poses.cpu()), zoom, round(CROP_SPAN * zoom), poses.device)
 
 
 def describe(photos: Sequence[Tensor], poses: Tensor, settings: VotingSettings) -> Tensor:
     """(B, K, G, G, 128) the descriptors of grey photos at K scales, for poses (B, 2, 2)."""
     crops = level_crops(photos, poses, settings.resolution)
     zoom = settings.resolution / FACE
-    centres = grid_places(settings).to(crops) * zoom + (crops.shape[-1] - 1) / 2
-    return dense_sift(crops, centres, crops.new_tensor(settings.patches) * zoom)
+    centres = grid_places(settings, crops.device) * zoom + (crops.shape[-1] - 1) / 2
+    return dense_sift(crops, centres, [patch * zoom for patch in settings.patches])

@@ -6,6 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+FEATURES_AT_ONCE = 1 << 22
+HALF = 1 << 15  # a place is row << 16 | column; this keeps a difference of columns from borrowing from the rows
+
 
 @dataclass(frozen=True)
 class Matches:
@@ -33,15 +36,23 @@ class WordIndex:
     def __init__(self, words: Tensor, vocabulary_size: int) -> None:
         """Index words (N, K, G, G), as int32."""
         self.faces, self.scales, self.grid = words.shape[:3]
-        keys = self._keys(words).flatten()
-        counts = keys.bincount(minlength=vocabulary_size * self.scales * self.grid)
-        self.starts = pad(counts.cumsum(0), (1, 0)).int()
-        order = keys.argsort(stable=True).int()
-        self.face = order // words[0].numel()
-        self.row, self.column = (order // self.grid % self.grid).short(), (order % self.grid).short()
+        bins, features = vocabulary_size * self.scales * self.grid, words[0].numel()
+        chunks = words.split(max(FEATURES_AT_ONCE // features, 1))
+        counts = sum(self._keys(chunk).flatten().bincount(minlength=bins) for chunk in chunks)
+        self.starts = pad(torch.cumsum(counts, 0), (1, 0)).int()
+        self.face, self.place = words.new_empty(2, words.numel())
+        # A counting sort, chunk by chunk: one sort of everything would need four times the index's memory.
+        free = self.starts[:-1].long()
+        for number, chunk in enumerate(chunks):
+            keys, order = self._keys(chunk).flatten().sort(stable=True)
+            own = keys.bincount(minlength=bins)
+            free += own
+            places = (free - own.cumsum(0))[keys] + torch.arange(len(keys), device=keys.device)
+            self.face[places] = (order // features + number * len(chunks[0])).int()
+            self.place[places] = ((order // self.grid % self.grid << 16) + order % self.grid).int()
 
     def _keys(self, words: Tensor) -> Tensor:
-        rows = torch.arange(self.scales * self.grid).to(words)
+        rows = _range(self.scales * self.grid, words)
         return words * len(rows) + rows.view(self.scales, self.grid, 1)
 
     def match(self, words: Tensor, reach: int) -> Matches:
@@ -50,7 +61,7 @@ class WordIndex:
         A feature with more matches than there are faces lies in a blank or repeating area, and gets none.
         """
         keys = self._keys(words)
-        cells = torch.arange(self.grid).to(words)
+        cells = _range(self.grid, words)
         first = self.starts[keys - cells.clamp(max=reach)[:, None]].flatten()
         count = self.starts[keys + cells.flip(0).clamp(max=reach)[:, None] + 1].flatten() - first
         count *= count <= max(self.faces, self.grid**2 // 4)
@@ -60,11 +71,12 @@ class WordIndex:
             return values.expand(words.shape).flatten().index_select(0, feature)
 
         entry = (first + count - count.cumsum(0).int()).index_select(0, feature)
-        entry += torch.arange(len(entry), dtype=entry.dtype, device=entry.device)
-        targets = torch.arange(len(words)).to(words).view(-1, 1, 1, 1)
-        return Matches(
-            feature,
-            spread(targets * self.faces).add_(self.face.index_select(0, entry)),
-            spread(cells).sub_(self.column.index_select(0, entry)),
-            spread(cells[:, None]).sub_(self.row.index_select(0, entry)),
-        )
+        entry += _range(len(entry), entry)
+        targets = _range(len(words), words).view(-1, 1, 1, 1)
+        shift = spread((cells[:, None] << 16) + cells + HALF).sub_(self.place.index_select(0, entry))
+        pair = spread(targets * self.faces).add_(self.face.index_select(0, entry))
+        return Matches(feature, pair, (shift & 0xFFFF).sub_(HALF), shift.bitwise_right_shift_(16))
+
+
+def _range(count: int, like: Tensor) -> Tensor:
+    return torch.arange(count, dtype=like.dtype, device=like.device)

@@ -40,7 +40,7 @@ def exemplar_consensus(
         return seen - (misses @ fixed.repeat_interleave(2, 1)[..., None].to(misses))[..., 0] / (2 * sigma**2)
 
     def draw(high: int) -> Tensor:
-        return torch.randint(high, (TRIALS,), generator=generator).to(maps.device)
+        return torch.randint(high, (TRIALS,), generator=generator).to(maps.device, non_blocking=True)
 
     one = draw(landmarks)
     other = (one + 1 + draw(landmarks - 1)) % landmarks
@@ -55,7 +55,7 @@ def exemplar_consensus(
         models = _refit(models, peaks[:, None, :, 0], fixed[:, None], sigma)
     models = torch.view_as_real(models[rows, score(models).topk(KEPT).indices]).transpose(1, 2) - corners[:, None]
 
-    cells = torch.arange(side).to(maps)
+    cells = torch.arange(side, dtype=maps.dtype, device=maps.device)
     bells = ((cells - models[..., None]).square() / (-2 * sigma**2)).clamp(min=-25).exp()
     posterior = (bells[..., 1, :].mT @ bells[..., 0, :]).mul_(maps)
     best = find_peaks(posterior, 1)[:, :, 0]
@@ -71,6 +71,6 @@ def _refit(models: Tensor, goals: Tensor, fixed: Tensor, sigma: float) -> Tensor
     weights = weights / weights.sum(-1, keepdim=True)
     centre = (weights * goals).sum(-1, keepdim=True)
     models = models - (weights * models).sum(-1, keepdim=True)
-    weighted = weights * models.conj()
+    weighted = weights * models.conj_physical()
     spread = (weighted * models).real.sum(-1, keepdim=True).clamp(min=1e-6)
     return models * ((weighted * (goals - centre)).sum(-1, keepdim=True) / spread) + centre

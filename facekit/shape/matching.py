@@ -60,15 +60,15 @@ def match_graph(
     for check in range(-(-most_steps // CHECK_EVERY)):
         state, level = programme.advance(state, level, rounds=2 + check // 8)
         value, least = programme.bounds(state[0], state[2])
-        better = value < objective[active]
-        shares[active[better]], objective[active[better]] = state[0][better], value[better]
-        bound[active] = bound[active].maximum(least)
+        before = objective[active]
+        shares[active] = torch.where((value < before)[:, None, None], state[0], shares[active])
+        objective[active], bound[active] = before.fmin(value), bound[active].maximum(least)
         gap = (objective - bound).clamp(min=0) / bound.clamp(min=NEGLIGIBLE)
         history.append(gap.mean())
-        going = gap[active] > tolerance
-        if not going.any():
+        going = (gap[active] > tolerance).nonzero()[:, 0]  # a GPU waits here alone, once in `CHECK_EVERY` steps
+        if not len(going):
             break
-        if not going.all():
+        if len(going) < len(active):
             programme = _Programme(*(part[going] for part in programme))
             state, level, active = (state[0][going], state[1][going], state[2][going]), level[going], active[going]
     points = origin + (shares.mT[..., None] * (candidates - origin[:, :, None])).sum(2)

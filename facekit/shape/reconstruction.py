@@ -3,9 +3,13 @@
 import torch
 from torch import Tensor
 
+SHORTLIST = 3
+
 
 def similar_shapes(shapes: Tensor, pool: Tensor, count: int, barred: Tensor | None = None) -> Tensor:
     """Find the shapes of a pool with the least mean distance to each shape, after a similarity fit.
+
+    The mean square distance has a closed form, so it picks `SHORTLIST` times as many, and only those are measured.
 
     Args:
         shapes: (B, L, 2); NaN points take no part.
@@ -24,14 +28,15 @@ def similar_shapes(shapes: Tensor, pool: Tensor, count: int, barred: Tensor | No
     centres = share.to(own) @ others.T
     spread = share @ others.abs().square().T - centres.abs().square()
     turn = (share * (own - centre)) @ others.mH / spread.clamp(min=1e-12)
-    fitted = (others * turn[..., None]).add_((centre - centres * turn)[..., None])
+    rows = torch.arange(len(shapes), device=shapes.device)[:, None]
+    allowed = torch.ones_like(spread, dtype=torch.bool) if barred is None else ~barred
+    explained = (turn.abs().square() * spread).where(allowed, -1)
+    short = explained.topk(min(SHORTLIST * count, len(pool)), sorted=False).indices
+    fitted = others[short].mul_(turn[rows, short, None]).add_((centre - centres * turn)[rows, short, None])
     gaps = fitted - own[:, None]
-    distance = (torch.hypot(gaps.real, gaps.imag) @ share[..., None])[..., 0]
-    if barred is not None:
-        distance = distance.masked_fill(barred, torch.inf)
-    distance, order = distance.topk(min(count, len(pool)), largest=False)
-    chosen = fitted[torch.arange(len(shapes), device=order.device)[:, None], order]
-    return torch.view_as_real(chosen * distance.isfinite()[..., None])
+    distance = (gaps.real.square().addcmul_(gaps.imag, gaps.imag).sqrt_() @ share[..., None])[..., 0]
+    distance, order = distance.where(allowed[rows, short], torch.inf).topk(min(count, len(pool)), largest=False)
+    return torch.view_as_real(fitted[rows, order] * distance.isfinite()[..., None])
 
 
 def reconstruction_residuals(examples: Tensor, defined: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
@@ -53,7 +58,7 @@ def reconstruction_residuals(examples: Tensor, defined: Tensor, ridge: float) ->
     ones = defined.double()
     rows = examples.double().mT.flatten(1, 2)
     rows = (rows - (rows * ones[:, None]).sum(-1, keepdim=True) / ones.sum(-1)[:, None, None]) * ones[:, None]
-    gram = rows.mT @ rows + ridge * torch.eye(defined.shape[1]).to(rows)
+    gram = rows.mT @ rows + ridge * torch.eye(defined.shape[1], dtype=rows.dtype, device=rows.device)
     inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram)) * ones[:, None] * ones[:, :, None]
     sums = inverse.sum(-1, keepdim=True)
     inverse -= sums * sums.mT / sums.sum(1, keepdim=True)

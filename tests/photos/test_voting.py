@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from facekit.photos import voting
+from facekit.photos import voting, word_index
 from facekit.photos.retrieval import score_faces
 from facekit.photos.voting import LEVEL_STEP, LEVELS, select_voters, voting_maps
 from facekit.photos.word_index import WordIndex
@@ -31,7 +31,9 @@ def match(device):
     return WordIndex(torch.tensor(SOURCE, device=device), WORDS).match(torch.tensor(TARGET, device=device), REACH)
 
 
-def test_scores_equal_a_loop_over_matches(device):
+@pytest.mark.parametrize("chunk", [10**6, 360])
+def test_scores_equal_a_loop_over_matches(chunk, device, monkeypatch):
+    monkeypatch.setattr(word_index, "FEATURES_AT_ONCE", chunk)
     maps = np.zeros((2, FACES, 2 * REACH + 1, 2 * REACH + 1))
     for target, feature in itertools.product(range(2), FEATURES):
         found = matches_by_loop(TARGET[target], *feature)

@@ -15,10 +15,14 @@ from facekit.locator.checkpoint import load_locator, save_locator
 from facekit.locator.runtime import Runtime
 from facekit.metrics.errors import face_size
 from facekit.options.voting import VotingSettings
+from facekit.photos.levelling import pose_of_points
+from facekit.photos.voting_integration import Integration
 from facekit.photos.voting_locator import STAGES, VotingLocator
+from facekit.photos.word_grid import read_grey
 from facekit.shape.matching import match_graph
 from facekit.synthetic import make_photos
 from tests.highs import highs_optimum
+from tests.simulated_gpu import watching
 
 QUICK = VotingSettings(resolution=64, stride=12, patches=(28, 48), voters=30, held_out=0)
 
@@ -127,6 +131,24 @@ def test_a_held_out_face_does_not_retrieve_itself(locator, source):
     own = groups[4:5]
     assert own in groups[locator.sight(faces, None, Runtime(), "").sights.retrieved]
     assert own not in groups[locator.sight(faces, own, Runtime(), "").sights.retrieved]
+
+
+def test_a_second_device_finds_the_same_and_waits_no_more_for_more_faces(locator, truth, device):
+    search, waits = copy.deepcopy(locator).to(device).search, []
+    photos = [read_grey(item) for item in truth.items[:3]]
+    poses = pose_of_points(torch.from_numpy(truth.points[:3]), locator.template)
+    given = poses, torch.full((3, len(truth.scheme), 2), torch.nan).double(), torch.full((3,), -1)
+    expected = locator.search.find(photos, *given)
+    search = replace(search, settings=replace(search.settings, passes=1))
+    for copies in (1, 1, 3):
+        with watching() as seen:
+            found = search.find(photos * copies, *(torch.cat([part] * copies).to(device) for part in given))
+            block = Integration(search, found, found.peaks * torch.nan, found.retrieved[:, 0, 0] * 0 - 1)
+            problem = block.problem(torch.arange(3))
+        waits.append(seen.waits.total())
+    assert waits[2] <= waits[1] + 2
+    assert (found.shapes[:3].cpu() - expected.shapes).norm(dim=-1).median() < 2
+    assert match_graph(*problem).gap.max() <= 0.01
 
 
 def test_tensorboard_shows_every_stage_and_a_second_run_resumes(locator, truth, tmp_path):
