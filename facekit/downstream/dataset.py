@@ -18,6 +18,7 @@ from facekit.io.meshes import read_mesh
 from facekit.io.photos import read_photo
 from facekit.labels import LabelSet, Visibility
 from facekit.labels.flip_order import flip_order
+from facekit.metrics.errors import face_size
 from facekit.ops.procrustes import Similarity
 from facekit.photos.crops import cut_crop
 
@@ -35,7 +36,7 @@ def point_weights(labels: LabelSet, trusted: float = 0.04) -> NDArray[np.float32
     """
     if not len(labels.scheme):
         return np.zeros(labels.status.shape, np.float32)
-    size = (np.fmax.reduce(labels.points, 1) - np.fmin.reduce(labels.points, 1)).mean(1, keepdims=True)
+    size = face_size(labels.points)[:, None]
     with np.errstate(divide="ignore", invalid="ignore"):
         weights = np.minimum((trusted * size / labels.radius90) ** 2, 1)
     unrated = np.where(labels.known, 1, UNRATED_ESTIMATE)

@@ -104,5 +104,7 @@ def _structures() -> Any:
     try:
         from pytorch3d import structures
     except ImportError:
-        raise InputError("This needs pytorch3d, which is built from its source or comes from conda-forge.") from None
+        raise InputError(
+            "This needs pytorch3d. Run `conda install -c conda-forge pytorch3d`, or build it from its source."
+        ) from None
     return structures

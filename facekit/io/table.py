@@ -2,10 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,37 +16,17 @@ from facekit.io.cells import Cells, as_numbers, split_cells
 from facekit.io.format import FIELDS, Format, Markup, Reading, Writing, attributes, few
 from facekit.io.pairing import media_stem
 from facekit.io.spreadsheet import write_columns
-from facekit.io.text import NO_VALUE, NUMBER, read_text
+from facekit.io.table_layout import Layout, bare_header, layout_of
+from facekit.io.text import NUMBER, read_text
 from facekit.labels import LabelSet, Status, Visibility
 from facekit.options.reading import ReadOptions
 
-# The columns that facekit knows, each with the headings that stand for it, best first.
-HEADINGS = {
-    "scan": ("scan", "item", "specimen", "scanid", "specimenid", "id", "image", "photo", "file", "filename", "mesh"),
-    "landmark": ("landmark", "landmarkname", "landmarkid", "label", "point", "lm", "name"),
-    "subject": ("subject", "subjectid"),
-    "rater": ("rater", "observer", "operator"),
-    "trial": ("trial", "replicate", "repeat"),
-    **{name: (name,) for name in ("dataset", "split", "space", "status", "visibility", "radius90")},
-}
 _WORDS: dict[str, dict[str, int]] = {
     "status": {status.name.lower(): status for status in Status},
     "visibility": {key: flag for flag in Visibility for key in (flag.name.lower(), str(flag.value))},
 }
 _BARE = rf"\s*({NUMBER}([,;\t ] *{NUMBER}){{1,2}}\s*\n){{3}}"
 _TOTALS = ("total", "sum", "mean", "average")
-_WIDE = (
-    re.compile(r"(?P<name>.+?)[ _.:-]?(?P<axis>[xyz])", re.IGNORECASE),
-    re.compile(r"(?P<axis>[xyz])[ _.:-]?(?P<name>.+)", re.IGNORECASE),
-)
-
-
-class _Layout(NamedTuple):
-    """`axes` maps each landmark to its coordinate columns; a long table has the one entry ""."""
-
-    known: dict[str, int]
-    axes: dict[str, list[int]]
-    space: str = ""
 
 
 def read_table(path: Path, options: ReadOptions) -> LabelSet:
@@ -100,51 +80,13 @@ def _item_columns(labels: LabelSet) -> dict[str, list[Any]]:
     return columns
 
 
-def _layout(header: Sequence[str]) -> _Layout | None:
-    bare = [re.sub(r"\s*[(\[][^()\[\]]*[)\]]$|[ _](mm|cm|um|px)$", "", cell) for cell in header]
-    plain = [re.sub(r"[\s_.#-]", "", cell.lower()) for cell in bare]
-    known = {
-        key: plain.index(found[0]) for key, names in HEADINGS.items() if (found := [n for n in names if n in plain])
-    }
-    for axes, space in (("xyz", ""), ("xy", ""), ("ras", "RAS"), ("lps", "LPS")):
-        if all(axis in plain for axis in axes):
-            if repeated := [name for name in (*axes, "scan", "landmark") if plain.count(name) > 1]:
-                raise InputError(f"has two columns named {repeated[0]}. Remove or rename one.")
-            return _Layout(known, {"": [plain.index(axis) for axis in axes]}, space)
-    best: dict[str, dict[str, int]] = {}
-    for pattern in _WIDE:
-        groups: dict[str, dict[str, int]] = defaultdict(dict)
-        for column, cell in enumerate(bare):
-            if match := pattern.fullmatch(cell):
-                groups[match["name"]][match["axis"].lower()] = column
-        best = max(best, {name: group for name, group in groups.items() if len(group) > 1}, key=len)
-    axes = "xyz" if any("z" in group for group in best.values()) else "xy"
-    if not best or (any(re.search(r"[,;\t|]", name) for name in best) and len(best) < 2):
-        return None
-    if lacking := [name for name, group in best.items() if len(group) < len(axes)]:
-        raise InputError(f"needs a column for each of {', '.join(axes)}, and lacks one for {few(lacking)}.")
-    if "scan" not in known and (first := known.get("landmark", 0 if not plain[0] else None)) is not None:
-        known["scan"] = first
-    known = {key: column for key, column in known.items() if key in ("scan", "space", *FIELDS)}
-    return _Layout(known, {name: [group[axis] for axis in axes] for name, group in best.items()})
-
-
-def _bare_header(row: list[str]) -> list[str] | None:
-    """Headings for a first row that is a point: x, y and perhaps z, or a name and all three."""
-    cells = row[: max((column + 1 for column, cell in enumerate(row) if cell), default=0)]
-    values = sum(bool(re.fullmatch(NUMBER, cell)) or cell.lower() in NO_VALUE for cell in cells)
-    if 2 * values < len(cells) or not any(re.fullmatch(f"{NUMBER}|NA|nan", cell) for cell in cells):
-        return None
-    return {2: ["x", "y"], 3: ["x", "y", "z"], 4: ["landmark", "x", "y", "z"]}.get(len(cells))
-
-
 def _read(path: Path, reading: Reading) -> Iterator[Markup]:
     text = read_text(path, reading)
-    table = split_cells(text, lambda row: _layout(row) is not None)
-    if table is None and (bare := split_cells(text, lambda row: _bare_header(row) is not None)):
+    table = split_cells(text, lambda row: layout_of(row) is not None)
+    if table is None and (bare := split_cells(text, lambda row: bare_header(row) is not None)):
         lines = [bare.lines[0] - 1 if bare.lines else 1, *bare.lines]
-        table = Cells(_bare_header(bare.first) or [], [bare.first, *bare.rows], lines, bare.separator)
-    if table is None or (layout := _layout(table.first)) is None:
+        table = Cells(bare_header(bare.first) or [], [bare.first, *bare.rows], lines, bare.separator)
+    if table is None or (layout := layout_of(table.first)) is None:
         raise InputError(
             "has no header that names the coordinates. Use the columns scan, landmark, x, y, z; "
             "or one row for each scan, with columns such as nasion_x, nasion_y, nasion_z."
@@ -185,7 +127,7 @@ def _read(path: Path, reading: Reading) -> Iterator[Markup]:
         yield markup
 
 
-def _rectangular(table: Cells, layout: _Layout, path: Path, reading: Reading) -> Cells:
+def _rectangular(table: Cells, layout: Layout, path: Path, reading: Reading) -> Cells:
     """Pad short rows, and drop comments and repeats of the header."""
     width, last = len(table.first), max(max(columns) for columns in layout.axes.values())
     rows, lines = [], []
@@ -208,7 +150,7 @@ def _rectangular(table: Cells, layout: _Layout, path: Path, reading: Reading) ->
     return table._replace(rows=rows, lines=lines)
 
 
-def _is_remark(row: list[str], layout: _Layout, first: bool, last: bool) -> bool:
+def _is_remark(row: list[str], layout: Layout, first: bool, last: bool) -> bool:
     if "scan" not in layout.known:
         return False
     named = "landmark" in layout.known and any(row[layout.known["landmark"] :][:1])
@@ -217,7 +159,7 @@ def _is_remark(row: list[str], layout: _Layout, first: bool, last: bool) -> bool
     return lone or units or (last and row[0].lower().rstrip(":") in _TOTALS and not named)
 
 
-def _coordinates(table: Cells, layout: _Layout, path: Path, reading: Reading) -> NDArray[np.float64]:
+def _coordinates(table: Cells, layout: Layout, path: Path, reading: Reading) -> NDArray[np.float64]:
     """(rows, landmarks in a row, D)."""
     columns = [column for group in layout.axes.values() for column in group]
     values, problems = as_numbers([row[column] for row in table.rows for column in columns], table.separator)
@@ -277,7 +219,7 @@ def _groups(known: dict[str, list[str]], table: Cells, path: Path, reading: Read
     return [list(rows.values()) for rows in groups.values()]
 
 
-def _markup(known: dict[str, list[str]], row: int, fallback: str, points: NDArray, layout: _Layout) -> Markup:
+def _markup(known: dict[str, list[str]], row: int, fallback: str, points: NDArray, layout: Layout) -> Markup:
     name = (known.get("scan") or known.get("subject") or {row: ""})[row] or fallback
     markup = Markup(name, points, space=known["space"][row] if "space" in known else layout.space)
     markup.fields = {field: known[field][row] for field in FIELDS if field in known and known[field][row]}
@@ -291,7 +233,7 @@ def _write_long(labels: LabelSet, writing: Writing) -> None:
 
 def _recognise(head: str) -> bool:
     try:
-        return bool(split_cells(head, lambda row: _layout(row) is not None) or re.match(_BARE, head))
+        return bool(split_cells(head, lambda row: layout_of(row) is not None) or re.match(_BARE, head))
     except InputError:
         return True
 

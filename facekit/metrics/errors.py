@@ -7,17 +7,12 @@ from numpy.typing import NDArray
 
 from facekit.errors import InputError
 from facekit.labels import LabelSet
+from facekit.labels.scheme_file import builtin_names, corners
 
 Array = NDArray[np.float64]
 Unit = Literal["auto", "face", "eyes", "raw"]
 
-OUTER_EYE_CORNERS = (
-    ("ibug_36", "ibug_45"),
-    ("wflw_60", "wflw_72"),
-    ("frl_18", "frl_27"),
-    ("eye_outer_r", "eye_outer_l"),
-    ("ex_r", "ex_l"),
-)
+OUTER_EYE_CORNERS = (("eye_outer_r", "eye_outer_l"), ("ex_r", "ex_l"))  # besides those of the built-in schemes
 
 
 class Mean(NamedTuple):
@@ -53,13 +48,14 @@ def error_unit(truth: LabelSet, unit: Unit = "auto", eyes: tuple[str, str] | Non
     Args:
         unit: `face` is a hundredth of the face's size, `eyes` a hundredth of the distance between the outer eye
             corners, `raw` the labels' own unit. `auto` is `face` for photos and `raw` for scans.
-        eyes: The two landmarks that `eyes` measures between, where they are none of `OUTER_EYE_CORNERS`.
+        eyes: The two landmarks that `eyes` measures between, where facekit does not know their names.
     """
     if unit == "raw" or (unit == "auto" and truth.dimension == 3):
         return np.ones(len(truth))
     if unit == "eyes":
         index = truth.scheme.index
-        pairs = [pair for pair in ([eyes] if eyes else OUTER_EYE_CORNERS) if set(pair) <= index.keys()]
+        usual = [*((six[0], six[3]) for six in map(corners, builtin_names()) if six), *OUTER_EYE_CORNERS]
+        pairs = [pair for pair in ([eyes] if eyes else usual) if set(pair) <= index.keys()]
         if not pairs:
             wanted = " and ".join(eyes) if eyes else "the outer eye corners"
             raise InputError(f"{truth.title}: cannot find {wanted}. Name two of its landmarks with the option `eyes`.")

@@ -34,7 +34,7 @@ def shade(mesh: Mesh, camera: Camera) -> Shaded:
     colours = np.broadcast_to(CLAY, seen.shape) if mesh.colours is None else mesh.colours
     faces = mesh.faces
     if len(faces) > MOST_FACES:
-        inside = (np.abs(seen[:, :2] - camera.side / 2) < 0.6 * camera.side).all(1)
+        inside = np.abs(seen[:, :2] - camera.side / 2).max(1) < 0.6 * camera.side
         faces = faces[inside[faces[:, 0]]]
     if 0 < len(faces) <= MOST_FACES:
         return _paint_triangles(seen, faces, colours, camera.side)

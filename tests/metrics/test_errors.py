@@ -6,7 +6,8 @@ from scipy.stats import sem
 
 from facekit.errors import InputError
 from facekit.labels import Item, LabelSet, Scheme
-from facekit.metrics.errors import coverage, mean_and_error, point_errors
+from facekit.labels.scheme_file import load_scheme
+from facekit.metrics.errors import coverage, error_unit, mean_and_error, point_errors
 
 TRUTH = LabelSet.build(
     Scheme(("ex_r", "ex_l", "pg")), [Item("a"), Item("b")], [[(0, 0), (50, 0), (25, 150)], [(0, 0), (100, 0), (0, 300)]]
@@ -47,3 +48,9 @@ def test_mean_and_error_agree_with_scipy():
 
 def test_coverage_counts_points_that_have_a_radius():
     assert coverage(np.array([1, 3, 9, np.nan]), np.array([1, 2, np.nan, 1])) == 0.5
+
+
+def test_the_eye_distance_of_a_builtin_scheme_needs_no_names():
+    scheme, points = load_scheme("frl189"), np.zeros((1, 189, 2))
+    points[0, 27, 0] = 50
+    assert error_unit(LabelSet.build(scheme, [Item("a")], points), "eyes") == [0.5]
