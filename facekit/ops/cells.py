@@ -15,17 +15,19 @@ def merge_cells(cloud: Tensor, spacing: float, axes: Tensor | None = None) -> tu
         merged: (G, 7) the mean positions and normals by area, and the summed areas.
         group: (V,) the row of `merged` that each point went into.
     """
-    points, normals, areas = cloud.split([3, 3, 1], 1)
-    cells = ((points if axes is None else points @ axes) / spacing).floor().long()
-    cells -= cells.amin(0)
-    extent = cells.amax(0) + 1
-    cell = ((cells[:, 0] * extent[1] + cells[:, 1]) * extent[2] + cells[:, 2]).unique(return_inverse=True)[1]
+    rows = cloud.T.clone(memory_format=torch.contiguous_format)
+    cells = ((rows[:3] if axes is None else axes.T @ rows[:3]) / spacing).floor_()
+    cells = cells.sub_(cells.amin(1, keepdim=True)).long()
+    extent = cells.amax(1) + 1
+    keys, cell = ((cells[0] * extent[1] + cells[1]) * extent[2] + cells[2]).unique(return_inverse=True)
     rank = torch.arange(len(cloud), device=cell.device)
-    leader = torch.zeros_like(cell).scatter_reduce_(0, cell, rank, "amin", include_self=False)[cell]
-    side = 2 * cell + (torch.einsum("vd,vd->v", normals, normals.index_select(0, leader)) < 0)
-    ranks = (side.bincount() > 0).cumsum(0)
-    group = ranks[side] - 1
-    values = torch.cat([cloud[:, :6] * areas, areas], 1).T.contiguous()
-    sums = values.new_zeros(7, int(ranks[-1])).scatter_add_(1, group.expand(7, -1), values).T
-    merged = sums[:, :3] / sums[:, 6:], torch.nn.functional.normalize(sums[:, 3:6] / sums[:, 6:], dim=1), sums[:, 6:]
-    return torch.cat(merged, 1), group
+    leader = torch.full_like(keys, len(cloud)).scatter_reduce_(0, cell, rank, "amin")
+    leading = rows[3:6].index_select(1, leader).gather(1, cell.expand(3, -1))
+    side = 2 * cell + (leading.mul_(rows[3:6]).sum(0) < 0)
+    ranks = side.new_zeros(2 * len(keys)).index_fill_(0, side, 1).cumsum(0)
+    group = ranks.take(side).sub_(1)
+    rows[:6] *= rows[6]
+    sums = rows.new_zeros(7, int(ranks[-1])).scatter_add_(1, group.expand(7, -1), rows)
+    sums[:6] /= sums[6]
+    sums[3:6] /= sums[3:6].square().sum(0).sqrt_().clamp_(min=1e-12)
+    return sums.T.contiguous(), group

@@ -1,22 +1,36 @@
 """Nearest and radius search in a fixed set of points."""
 
 import math
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from facekit.ops.chunks import chunk_size
 
-def _on_host(points: Tensor) -> np.ndarray:
-    return points.detach().reshape(-1, points.shape[-1]).cpu().double().numpy()
+SHARED_FROM = 20_000  # neighbours; for fewer, starting threads costs more than it saves
+DISTANCES_AT_ONCE = 1 << 22
+
+
+def _rows(points: Tensor) -> Tensor:
+    return points.detach().reshape(-1, points.shape[-1]).double()
 
 
 class Neighbours:
-    """A k-d tree over points (V, D). The search runs on the CPU in float64; results go to the queries' device."""
+    """Exact search among points (V, D), in float64, on their device.
+
+    A CPU walks a k-d tree. A GPU computes every distance, a chunk at a time, so that it never waits for the host.
+    """
 
     def __init__(self, points: Tensor) -> None:
-        self.tree = KDTree(_on_host(points), balanced_tree=False)
+        self.points, self.walks = points, points.device.type == "cpu"
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(_rows(self.points).numpy(), balanced_tree=False, compact_nodes=False, leafsize=24)
 
     def nearest(self, queries: Tensor) -> tuple[Tensor, Tensor]:
         """The distance (...) to the nearest point and its index (...), for finite queries (..., D)."""
@@ -25,17 +39,20 @@ class Neighbours:
 
     def k_nearest(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
         """Distances and indices (..., K) of the K = min(k, V) nearest points, nearest first."""
-        k = min(k, self.tree.n)
-        distance, index = self.tree.query(_on_host(queries), k, workers=torch.get_num_threads())
+        k, rows = min(k, len(self.points)), _rows(queries)
+        if self.walks:
+            workers = torch.get_num_threads() if len(rows) * k >= SHARED_FROM else 1
+            distance, index = map(torch.from_numpy, self._tree.query(rows.numpy(), k, workers=workers))
+        else:
+            index = torch.cat([block.topk(k, largest=False).indices for block in self._distances(rows)])
+            distance = (self.points[index] - rows[:, None]).norm(dim=-1)
         shape = (*queries.shape[:-1], k)
-        return torch.from_numpy(distance).to(queries).view(shape), torch.from_numpy(index).to(queries.device).view(
-            shape
-        )
+        return distance.to(queries.dtype).view(shape), index.view(shape)
 
     def around(self, centre: Tensor, radius: float) -> Tensor:
-        """The indices (K,), ascending, of the points within `radius` of one centre (D,)."""
-        found = self.tree.query_ball_point(_on_host(centre)[0], radius, return_sorted=True)
-        return torch.from_numpy(np.array(found, dtype=np.int64)).to(centre.device)
+        """The indices (K,), ascending, of the points within `radius` of one centre (D,). On a CPU only."""
+        found = self._tree.query_ball_point(_rows(centre)[0].numpy(), radius, return_sorted=True)
+        return torch.from_numpy(np.array(found, dtype=np.int64))
 
     def within_packed(self, queries: Tensor, radius: float) -> tuple[Tensor, Tensor]:
         """Every pair of a query (Q, D) and a point no farther apart than `radius`.
@@ -44,9 +61,26 @@ class Neighbours:
             query: (P,) ascending.
             point: (P,) ascending for each query.
         """
-        pairs = KDTree(_on_host(queries)).sparse_distance_matrix(self.tree, radius, output_type="ndarray")
-        keys = torch.from_numpy(np.sort(pairs["i"] * self.tree.n + pairs["j"])).to(queries.device)
-        return keys // self.tree.n, keys % self.tree.n
+        rows, count = _rows(queries), len(self.points)
+        if self.walks:
+            tree = KDTree(rows.numpy(), balanced_tree=False)
+            pairs = tree.sparse_distance_matrix(self._tree, radius, output_type="ndarray")
+            keys = torch.from_numpy(np.sort(pairs["i"] * count + pairs["j"]))
+        else:
+            parts, start = [], 0
+            for block in self._distances(rows):
+                parts.append(start + (block <= radius).flatten().nonzero()[:, 0])
+                start += block.numel()
+            keys = torch.cat(parts)
+        query = keys // count
+        return query, keys - query * count
+
+    def _distances(self, rows: Tensor) -> Iterator[Tensor]:
+        """(q, V) for a chunk of queries at a time. Centring keeps a far origin from costing digits."""
+        points = _rows(self.points)
+        centre, step = points.mean(0), chunk_size(points.device, 8 * len(points), DISTANCES_AT_ONCE // len(points))
+        points = points - centre
+        return (torch.cdist(some, points) for some in (rows - centre).split(step))
 
     def within_padded(self, queries: Tensor, radius: float) -> tuple[Tensor, Tensor]:
         """As `within_packed`, with a row for each query (..., D). No row is cut short, and K is at least 1.

@@ -4,10 +4,13 @@ A patch is (7, P): the rows are position, unit normal and area, in units of the 
 Points come last so that every elementwise step runs over contiguous memory.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from facekit.ops.nearest_columns import NearestColumns
 
 NORMAL_WEIGHT = 0.6  # in matching, a unit of difference between normals counts as this many radii
 FALLOFF = 2.2  # a point at distance d from the centre has the weight exp(-FALLOFF d^2)
@@ -16,7 +19,6 @@ FAR = 0.3  # a match this far away has a quarter of the weight
 OUTLIER = 20.0  # a squared residual this many times the usual one has half the weight
 MOST_RESIDUAL = 0.15
 TILT_COST, EMPTY_COST = 0.01, 0.01  # in the misfit: of normals at right angles, and of a patch with no surface
-PAIRS_AT_ONCE = 1 << 17  # on a CPU, so that the distances stay in its cache
 
 
 class Stiffness(NamedTuple):
@@ -47,18 +49,6 @@ class Registration(NamedTuple):
     mass: Tensor
 
 
-def nearest_columns(queries: Tensor, keys: Tensor) -> Tensor:
-    """For each of the columns (B, C, P), the index (B, P) of the nearest of the columns (B, C, M)."""
-    queries = torch.cat([queries, torch.ones_like(queries[:, :1])], 1).mT
-    keys = torch.cat([-2 * keys, keys.square().sum(1, keepdim=True)], 1)
-    if queries.device.type != "cpu":
-        return (queries @ keys).argmin(-1)
-    step = max(1, PAIRS_AT_ONCE // (queries.shape[1] * keys.shape[2]))
-    blocks = zip(queries.split(step), keys.split(step), strict=True)
-    # NumPy's argmin is vectorised, and several times faster than torch's.
-    return torch.cat([torch.from_numpy(torch.bmm(*block).numpy().argmin(-1)) for block in blocks])
-
-
 def register_patches(
     patches: Tensor, partners: Tensor, linear: Tensor, stiffness: Stiffness, rounds: int = 3
 ) -> Registration:
@@ -71,42 +61,60 @@ def register_patches(
         partners: (B, K, 7, M), reaching farther than the patches.
         linear: (B, K, 3, 3) the start.
     """
-    points, normals = patches[:, None, :3], patches[:, None, 3:6]
-    window = patches[:, None, 6] * (-FALLOFF * points.square().sum(2)).exp()
+    batch, count = partners.shape[:2]
+    points, normals = patches[:, :3], patches[:, 3:6]
+    window = (patches[:, 6] * (-FALLOFF * _dot(points, points)).exp())[:, None]
     mass = window.sum(-1, keepdim=True)
     window = window / mass.clamp(min=FULL_MASS)
-    basis = torch.cat([torch.ones_like(points[:, :, :1]), points], 2)
-    prior, start = _prior(stiffness).to(patches), torch.nn.functional.pad(linear, (1, 0))
-    keys = torch.cat([partners[:, :, :3], NORMAL_WEIGHT * partners[:, :, 3:6]], 2).flatten(0, 1)
+    basis = torch.cat([torch.ones_like(points[:, :1]), points], 1)
+    products = (basis[:, :, None] * basis[:, None]).flatten(1, 2).mT
+    prior, start = _prior(stiffness, patches.device, patches.dtype), torch.nn.functional.pad(linear, (1, 0))
+    keys = torch.cat([partners[:, :, :3], NORMAL_WEIGHT * partners[:, :, 3:6]], 2)
+    nearest = NearestColumns(keys.flatten(0, 1))
+
+    def shared(rows: Tensor, columns: Tensor) -> Tensor:
+        """Multiply each partner's matrix (B, K, R, C) by its patch's (B, C, N), as one product for each patch."""
+        return (rows.flatten(1, 2) @ columns).view(batch, count, rows.shape[2], -1)
+
     warp = start
-    for _ in range(rounds):
-        moved, linear = warp @ basis, warp[..., 1:]
-        turned = torch.linalg.cross(linear.roll(-1, -2), linear.roll(-2, -2)) @ normals
-        turned = turned * turned.square().sum(2, keepdim=True).clamp(min=1e-12).rsqrt()
-        index = nearest_columns(torch.cat([moved, NORMAL_WEIGHT * turned], 2).flatten(0, 1), keys)
-        match = partners.gather(3, index.view(*warp.shape[:2], 1, -1).expand(-1, -1, 6, -1))
-        gap, across = match[:, :, :3] - moved, (turned + match[:, :, 3:]) / 2
-        residuals, cosine = (gap * across).sum(2), (turned * match[:, :, 3:]).sum(2)
-        weights = window * cosine.clamp(min=0).square() / (1 + (gap.square().sum(2) / FAR**2).square())
+    for number in range(rounds):
+        moved, linear = shared(warp, basis), warp[..., 1:]
+        turned = shared(torch.linalg.cross(linear.roll(-1, -2), linear.roll(-2, -2)), normals)
+        turned *= _dot(turned, turned).clamp_(min=1e-12).rsqrt_()[:, :, None]
+        index = nearest(torch.cat([moved, NORMAL_WEIGHT * turned], 2).flatten(0, 1))
+        match = partners.gather(3, index.view(batch, count, 1, -1).expand(-1, -1, 6, -1))
+        gap, across = match[:, :, :3] - moved, (turned + match[:, :, 3:]).mul_(0.5)
+        residuals, cosine = _dot(gap, across), _dot(turned, match[:, :, 3:])
+        weights = window * cosine.clamp(min=0).square_() / _dot(gap, gap).square_().div_(FAR**4).add_(1)
         usual = (weights * residuals.abs()).sum(-1, keepdim=True) / weights.sum(-1, keepdim=True).clamp(min=1e-9)
-        weights = weights / (1 + residuals.square() / (OUTLIER * (usual.square() + 1e-6)))
-        jacobian = (across[:, :, :, None] * basis[:, :, None]).flatten(2, 3)
-        weighted = jacobian * weights[:, :, None]
-        system = torch.linalg.lu_factor(weighted @ jacobian.mT + prior)
-        pull = (weighted * residuals[:, :, None]).sum(-1) - (warp - start).flatten(2) @ prior
-        step = torch.linalg.lu_solve(*system, pull[..., None])
-        warp = warp + step.view(warp.shape)
-    residuals = (residuals - (step * jacobian).sum(2)).clamp(-MOST_RESIDUAL, MOST_RESIDUAL)
+        weights /= (residuals.square() / (OUTLIER * (usual.square() + 1e-6))).add_(1)
+        # A row of the Jacobian is the outer product of `across` and `basis`, and all partners share the basis.
+        weighted = across * weights[:, :, None]
+        system = shared((weighted[:, :, :, None] * across[:, :, None]).flatten(2, 3), products)
+        system = system.view(batch, count, 3, 3, 4, 4).transpose(3, 4).reshape(batch, count, 12, 12).add_(prior)
+        pull = shared(weighted.mul_(residuals[:, :, None]), basis.mT).flatten(2) - (warp - start).flatten(2) @ prior
+        sides = [pull[..., None], *([prior[:, ::4].expand(batch, count, -1, -1)] if number == rounds - 1 else [])]
+        solved = torch.linalg.solve_ex(system, torch.cat(sides, -1))[0]
+        step = solved[..., 0].reshape(warp.shape)
+        warp = warp + step
+    residuals = (residuals - _dot(shared(step, basis), across)).clamp_(-MOST_RESIDUAL, MOST_RESIDUAL)
     misfit = (window * (residuals.square() + TILT_COST * (1 - cosine).clamp(0, 0.5))).sum(-1)
     misfit = misfit + EMPTY_COST * (1 - window.sum(-1))
-    slack = torch.linalg.lu_solve(*system, prior[:, ::4].expand(*warp.shape[:2], -1, -1))[:, :, ::4]
+    slack = solved[..., ::4, 1:]
     return Registration(warp[..., 0], warp[..., 1:], misfit, residuals * window.sqrt(), slack, mass.flatten())
 
 
-def _prior(stiffness: Stiffness) -> Tensor:
+def _dot(first: Tensor, second: Tensor) -> Tensor:
+    """Of columns (..., 3, P). Three multiply-adds are faster than a product and a sum over so short an axis."""
+    (x, y, z), (u, v, w) = first.unbind(-2), second.unbind(-2)
+    return (x * u).addcmul_(y, v).addcmul_(z, w)
+
+
+@cache
+def _prior(stiffness: Stiffness, device: torch.device, dtype: torch.dtype) -> Tensor:
     """The quadratic cost (12, 12) of a change in the shift and the linear part, side by side as (3, 4)."""
     eye = torch.eye(3)
     diagonal = torch.tensor([stiffness.shift, *[(stiffness.strain + stiffness.turn) / 2] * 3])
     prior = diagonal.repeat(3).diag().view(3, 4, 3, 4)
     prior[:, 1:, :, 1:] += (stiffness.strain - stiffness.turn) / 2 * torch.einsum("ad,bc->abcd", eye, eye)
-    return prior.view(12, 12)
+    return prior.view(12, 12).to(device, dtype)

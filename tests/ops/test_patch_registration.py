@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from facekit.ops import patch_registration as op
-from facekit.ops.patch_registration import Stiffness, nearest_columns, register_patches
+from facekit.ops.patch_registration import Stiffness, register_patches
+from tests.simulated_gpu import DEVICE, watching
 
 
 def hills(count, reach, seed, height=1.0):
@@ -60,21 +59,16 @@ def twin(patch, partner, rounds=3):
     return warp
 
 
-@given(st.integers(1, 5), st.integers(1, 300), st.integers(1, 300))
-def test_nearest_columns_equals_a_tree(batches, count, others):
-    queries, keys = (
-        torch.randn(batches, 6, n, generator=torch.Generator().manual_seed(n)).double() for n in (count, others)
-    )
-    expected = [KDTree(key.T).query(query.T)[1] for query, key in zip(queries, keys, strict=True)]
-    np.testing.assert_array_equal(nearest_columns(queries, keys), expected)
-
-
-def test_each_partner_equals_the_slow_twin(device):
+@pytest.mark.parametrize("exact", [True, False])
+def test_each_partner_equals_the_slow_twin(device, exact, monkeypatch):
+    tolerance = 1e-4 if exact else 5e-3  # a CPU rounds coordinates to match them, and so takes other near ties
+    if exact:
+        monkeypatch.setattr(op, "NearestColumns", lambda keys: lambda some: torch.cdist(some.mT, keys.mT).argmin(-1))
     turns = Rotation.from_rotvec(np.random.default_rng(0).normal(0, 0.06, (3, 3))).as_matrix()
     partners = [moved(hills(200, 1.4, k, 1 + k / 10), turn, [0.1, -0.05 * k, 0.05]) for k, turn in enumerate(turns)]
     found = register(hills(60, 1, 9), partners, device)
     warps = torch.cat([found.shift[..., None], found.linear], -1)[0].cpu()
-    np.testing.assert_allclose(warps, [twin(hills(60, 1, 9), partner) for partner in partners], atol=1e-4)
+    np.testing.assert_allclose(warps, [twin(hills(60, 1, 9), partner) for partner in partners], atol=tolerance)
 
 
 def test_a_known_motion_is_found_and_the_other_wall_is_not_taken():
@@ -93,3 +87,12 @@ def test_a_plane_fixes_only_its_height_and_empty_space_fixes_nothing():
     assert found.slack[0, 0].diagonal().tolist() == pytest.approx([1, 1, 0], abs=0.02)
     empty = register(moved(plane, np.eye(3), [0, 0, 4]), [plane])
     assert empty.shift.abs().max() < 1e-3 and empty.mass < 1e-3 and empty.misfit > 10 * found.misfit
+
+
+def test_the_rounds_never_wait_for_the_host():
+    patch, partners = (torch.tensor(hills(n, 1, n), dtype=torch.float32).to(DEVICE)[None] for n in (20, 40))
+    arguments = patch, partners[None], torch.eye(3).to(patch)[None, None], Stiffness()
+    register_patches(*arguments)
+    with watching() as seen:
+        register_patches(*arguments)
+    assert not seen.waits
