@@ -19,7 +19,7 @@ class ConsensusSettings:
 
     frozen: list[str] = field(default_factory=list)
     precision: float | None = None
-    partners: int = 48
+    partners: int = 40
     references: int = 128
 
     def __post_init__(self) -> None:

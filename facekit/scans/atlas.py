@@ -14,17 +14,18 @@ from facekit.labels import LabelSet, Scheme
 from facekit.labels.symmetry import mirror_order
 from facekit.locator.runtime import Runtime
 from facekit.options.consensus import ConsensusSettings
-from facekit.scans.carry import Bank, cut_anchored
+from facekit.scans.bank import Bank, Partners, cut_anchored
+from facekit.scans.carry import Panel
 from facekit.scans.confidence import LOST_FIT, Usual, assess
 from facekit.scans.grounding import unbiased_offsets
-from facekit.scans.specimens import Specimen, specimens_of
+from facekit.scans.specimens import Specimen, all_small, specimens_of
 from facekit.scans.survey import Placed, Survey, place_specimen, stacked, survey_scan
 from facekit.scans.template import Template
 from facekit.scans.template_learning import as_label_set, learn_template
 from facekit.scans.weighing import OFF_SURFACE, SLIP, Evidence, Judgement, judge_markups
 
 MOST_PATCHES, FEWEST_REFERENCES = 4096, 12  # a scheme of very many landmarks keeps fewer scans
-FIRST_PARTNERS = 16
+FIRST_PANEL = Panel(20, raw=True)
 CHECKED_SCANS = 24  # on which the finished bank is tried
 DRIFT_OUTLIER, DRIFT_PRIOR = 9.0, 2.0  # in median squares; and in scans that show no drift
 STRAY = 3.5, 0.15  # a label is no anchor beyond this many median distances from the mean shape, and this length
@@ -48,11 +49,15 @@ class Atlas(NamedTuple):
         return Atlas(*(kind(*(tensors[f"{name}_{key}"] for key in kind._fields)) for name, kind in kinds))
 
 
-def partners_of(bank: Bank, template: Template, count: int) -> Bank:
+def partners_of(bank: Bank, template: Template, count: int) -> Partners:
     """The bank, filled up with mirror images if the object has sides and there are under `count` other scans."""
-    if template.paired and bank.anchors[..., 0].isfinite().sum(1).min() <= count:
-        return bank.with_mirror_images(template.mirror, template.reflection())
-    return bank
+    if _needs_mirror_images(bank, template, count):
+        bank = bank.with_mirror_images(template.mirror, template.reflection())
+    return Partners.of(bank)
+
+
+def _needs_mirror_images(bank: Bank, template: Template, count: int) -> bool:
+    return template.paired and bool(bank.anchors[..., 0].isfinite().sum(1).min() <= count)
 
 
 def learn_atlas(
@@ -70,22 +75,23 @@ def learn_atlas(
     )
     placed = runtime.map(
         module,
-        lambda one: place_specimen(one, move_data_to_device(template, module.device)),
+        lambda one: next(place_specimen(one, move_data_to_device(template, module.device))),
         specimens,
         "Placing the scans",
+        threads=all_small(specimens),
     )
 
-    def compare(scans: Sequence[Placed], bank: Bank, count: int, description: str) -> Survey:
-        bank = partners_of(bank, template, count)
+    def compare(scans: Sequence[Placed], bank: Bank, panel: Panel, description: str) -> Survey:
+        ready = partners_of(bank, template, panel.count)
 
         def look(one: Placed) -> Survey:
-            scan, shape, partners = move_data_to_device((one, template.shape, bank), module.device)
-            return survey_scan(scan, shape, partners, count, exact=False)
+            scan, shape, partners = move_data_to_device((one, template.shape, ready), module.device)
+            return survey_scan(scan, shape, partners, panel, exact=False)
 
-        return stacked(runtime.map(module, look, scans, description)).take(torch.arange(len(scans)))
+        return stacked(runtime.map(module, look, scans, description, threads=True)).take(torch.arange(len(scans)))
 
     template, anchors = _settle(template, placed, scheme)
-    survey = compare(placed, _bank(placed, anchors, anchors), FIRST_PARTNERS, "Comparing the scans")
+    survey = compare(placed, _bank(placed, anchors, anchors), FIRST_PANEL, "Comparing the scans")
     heights = torch.stack([one.heights.nanmedian(0).values for one in placed]).double()
     evidence = Evidence(survey, assess(survey, Usual.of(survey, heights), template.usual_fit), heights)
     judged = judge_markups(as_label_set(scheme, np.stack([one.labels for one in specimens])), evidence, template.mirror)
@@ -94,9 +100,12 @@ def learn_atlas(
 
     # Registration and mirror images move a landmark a little, and always the same way. Measure that, and undo it.
     some = placed[:CHECKED_SCANS]
-    survey = compare(some, bank._replace(offsets=0 * bank.offsets), settings.partners, "Checking the atlas")
+    survey = compare(some, bank._replace(offsets=0 * bank.offsets), Panel(settings.partners), "Checking the atlas")
     drift = _robust_mean(survey.points.float() - bank.anchors[:, : len(some)].transpose(0, 1))
-    return Atlas(template, bank._replace(offsets=bank.offsets - drift[:, None]), Usual.of(survey, heights))
+    offsets = bank.offsets - drift[:, None]
+    if _needs_mirror_images(bank, template, settings.partners):
+        offsets = offsets - _chance_asymmetry(offsets, judged.scatter.float(), template)[:, None]
+    return Atlas(template, bank._replace(offsets=offsets), Usual.of(survey, heights))
 
 
 def choose_references(specimens: Sequence[Specimen], most: int, seed: int) -> list[Specimen]:
@@ -130,7 +139,7 @@ def _settle(template: Template, placed: Sequence[Placed], scheme: Scheme) -> tup
 
 
 def _bank(placed: Sequence[Placed], anchors: Tensor, labels: Tensor) -> Bank:
-    patches = torch.stack([cut_anchored(one.clouds, points) for one, points in zip(placed, anchors, strict=True)], 2)
+    patches = torch.stack([cut_anchored(one.pyramid, points) for one, points in zip(placed, anchors, strict=True)], 2)
     return Bank(
         patches, anchors.transpose(0, 1), (labels - anchors).transpose(0, 1), torch.stack([one.scan for one in placed])
     )
@@ -153,3 +162,19 @@ def _robust_mean(offsets: Tensor) -> Tensor:
     squares = offsets.square().sum(-1, keepdim=True)
     weights = (1 / (1 + squares / (DRIFT_OUTLIER * squares.nanmedian(0).values + 1e-12))).nan_to_num()
     return (weights * offsets).nansum(0) / (weights.sum(0) + DRIFT_PRIOR)
+
+
+def _chance_asymmetry(offsets: Tensor, scatter: Tensor, template: Template) -> Tensor:
+    """(L, 3) as much of the difference between the sides' mean offsets (L, R, 3) as noise (L, 3, 3) explains.
+
+    Raters do not treat the two sides quite alike, but the mean of a few labels differs between them far more. The
+    share that is taken for chance is James and Stein's.
+    """
+    order, turn = template.mirror, template.reflection().rotation
+    counts = offsets[..., 0].isfinite().sum(1)
+    paired = (order >= 0) & (order != torch.arange(len(order))) & (counts > 0) & (counts[order] > 0)
+    mean, doubt = offsets.nanmean(1), scatter / counts[:, None, None]
+    gaps, doubt = (mean - mean[order] @ turn)[paired], (doubt + turn.T @ doubt[order] @ turn)[paired]
+    squares = (gaps * torch.linalg.solve(doubt, gaps)).sum() / 2
+    share = ((1.5 * len(gaps) - 2) / squares).clamp(0, 1).nan_to_num()
+    return torch.zeros_like(mean).index_put((paired,), share * gaps / 2)

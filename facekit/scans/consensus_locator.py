@@ -15,10 +15,11 @@ from facekit.locator.results import Estimate, Verdict
 from facekit.locator.runtime import Runtime
 from facekit.options.consensus import ConsensusSettings
 from facekit.scans.atlas import Atlas, learn_atlas, partners_of
-from facekit.scans.carry import Bank
+from facekit.scans.bank import Partners
+from facekit.scans.carry import Panel
 from facekit.scans.confidence import UNSEEN, assess
 from facekit.scans.grounding import grounded
-from facekit.scans.specimens import Specimen, check_frames, specimens_of
+from facekit.scans.specimens import Specimen, all_small, check_frames, specimens_of
 from facekit.scans.survey import Survey, place_specimen, stacked, survey_scan
 from facekit.scans.weighing import UNCHECKED, Evidence, judge_markups
 from facekit.shape.faults import DUPLICATE
@@ -137,18 +138,21 @@ class ConsensusLocator(Locator):
         specimens, count = specimens_of([labels], self.scheme), self.settings.partners
 
         @cache
-        def bank() -> Bank:
+        def bank() -> Partners:
             return partners_of(self.atlas.bank, self.atlas.template, count)
 
         def look(specimen: Specimen) -> tuple[Survey, Tensor]:
             template = self.atlas.template
-            placed = place_specimen(specimen, template)
-            return survey_scan(placed, template.shape, bank(), count, exact=exact), placed.heights
+            rivals = [
+                (survey_scan(placed, template.shape, bank(), Panel(count), exact=exact), placed.heights)
+                for placed in place_specimen(specimen, template)
+            ]
+            return min(rivals, key=lambda rival: rival[0].overall_misfit)
 
         def stage(start: int) -> list[Tensor]:
             some = specimens[start : start + SCANS_PER_STAGE]
             title = "Finding the landmarks" + (f" from scan {start + 1}" if start else "")
-            surveys, heights = zip(*runtime.map(self, look, some, title), strict=True)
+            surveys, heights = zip(*runtime.map(self, look, some, title, threads=all_small(some)), strict=True)
             return [*stacked(list(surveys)), torch.cat(heights)]
 
         starts = range(0, len(specimens), SCANS_PER_STAGE)

@@ -7,7 +7,7 @@ from facekit.scans.patches import CELLS_PER_RADIUS, RADII
 
 COVERED = 0.55  # a patch holds the clicks whose deviation is at most this many of its radii
 ROUNDS, PATCHES_AT_ONCE = 3, 10_000
-ROUGHNESS = 0.004  # averaging in cells rounds off tips and creases by about this much
+ROUGHNESS = 0.002  # averaging in cells rounds off tips and creases by about this much
 
 
 def height_above(offsets: Tensor, patches: Tensor) -> Tensor:

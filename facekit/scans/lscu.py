@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from facekit.ops.chunks import chunk_size
 from facekit.ops.masked_argmax import masked_argmax
 from facekit.scans.described import DescribedScan, standardised
 
@@ -30,7 +31,8 @@ def corrected_labels(scan: DescribedScan, labels: Tensor, references: Tensor, ra
     if near.any():
         vertices, place = index.unique(return_inverse=True)
         descriptors = scan.at(vertices)
-        step = max(1, ENTRIES // (index.shape[1] * descriptors.shape[1]))
+        entries = index.shape[1] * descriptors.shape[1]
+        step = chunk_size(labels.device, 4 * entries, ENTRIES // entries)
         for rows in torch.arange(len(placed), device=labels.device).split(step):
             landmarks = placed[rows]
             scores = references[:, landmarks].transpose(0, 1).nan_to_num() @ descriptors[place[rows]].mT

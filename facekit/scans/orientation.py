@@ -15,11 +15,6 @@ CHUNK = 1 << 15
 FAR = 10
 
 
-def sum_by(group: Index, values: Array, count: int) -> Array:
-    """Add the rows of values (P, C) into `count` groups."""
-    return np.stack([np.bincount(group, column, count) for column in values.T], 1)
-
-
 def agree(count: int, first: NDArray[np.integer], second: NDArray[np.integer], votes: NDArray) -> tuple[Array, Index]:
     """Give each node a sign so that the ends of an edge agree where its vote is positive, and differ elsewhere.
 
@@ -56,38 +51,54 @@ def agree(count: int, first: NDArray[np.integer], second: NDArray[np.integer], v
     return signs, part
 
 
-def outward(places: Array, vectors: Array, part: Index) -> Array:
-    """The sign (P,) that turns each consistently oriented part outward; vectors (P, 3) are normals times areas.
+def outward(places: Array, vectors: Array, areas: Array, part: Index) -> Array:
+    """The sign (P,) that turns each consistently oriented part outward; vectors (3, P) are normals times areas.
 
     A closed part gets a positive volume. The part that bulges most does so outward, and the open ones among
     the others, such as an ear or the neck in a range scan, face away from a point far behind it.
     """
-    areas = np.linalg.norm(vectors, axis=1)
-    totals = sum_by(part, np.c_[places * areas[:, None], vectors, areas], part.max() + 1)
-    centres, facing = np.split(totals[:, :6] / np.maximum(totals[:, 6:], np.finfo(float).tiny), 2, axis=1)
-    bulge = np.bincount(part, np.einsum("pd,pd->p", places - centres[part], vectors))
+    members = csr_array((np.ones(len(part)), part, np.arange(len(part) + 1))).T
+    totals = np.maximum(members @ areas, np.finfo(float).tiny)
+    centres = np.stack([members @ (axis * areas) for axis in places]) / totals
+    facing = np.stack([members @ axis for axis in vectors]) / totals
+    bulge = members @ np.einsum("dp,dp->p", places, vectors) - totals * np.einsum("dp,dp->p", centres, facing)
     main = np.abs(bulge).argmax()
-    behind = centres[main] - FAR * np.sign(bulge[main]) * facing[main] * np.sqrt(totals[main, 6])
-    flux = bulge + totals[:, 6] * np.einsum("pd,pd->p", centres - behind, facing)
+    behind = centres[:, main] - FAR * np.sign(bulge[main]) * facing[:, main] * np.sqrt(totals[main])
+    flux = bulge + totals * np.einsum("dp,dp->p", centres - behind[:, None], facing)
     return np.where(flux < 0, -1.0, 1.0)[part]
 
 
 def mesh_normals(points: Array, faces: Index) -> tuple[Array, Array, Index]:
     """Outward normals (V, 3), not yet of unit length, areas (V,), and the faces (F, 3) wound to match."""
-    start, end = faces.ravel(), np.roll(faces, -1, 1).ravel()
-    keys, forward = np.minimum(start, end) * len(points) + np.maximum(start, end), start < end
+    corners = np.ascontiguousarray(faces.T)
+    signs, part = agree(len(faces), *_adjacent(corners, len(points)))
+    axes = np.ascontiguousarray(points.T)
+    first, second, third = (axes.take(corner, 1) for corner in corners)
+    second -= first
+    third -= first
+    vectors = np.cross(second, third, axis=0).copy("C") * (signs / 6)
+    first += (second + third) / 3
+    del second, third
+    areas = np.sqrt(np.einsum("df,df->f", vectors, vectors))
+    turns = outward(first, vectors, areas, part)
+    vectors *= turns
+    touched = csr_array(
+        (np.ones(faces.size), faces.ravel(), np.arange(0, faces.size + 1, 3)), (len(faces), len(points))
+    )
+    sums = touched.T @ np.stack([*vectors, areas], 1)
+    backward = signs != turns
+    return sums[:, :3], sums[:, 3], np.where(backward[:, None], faces[:, ::-1], faces) if backward.any() else faces
+
+
+def _adjacent(corners: Index, count: int) -> tuple[Index, Index, NDArray[np.int8]]:
+    """The pairs of faces (3, F) that share an edge, and 1 where they are wound alike, else -1."""
+    start, end = corners.ravel(), np.roll(corners, -1, 0).ravel()
+    keys, forward = np.minimum(start, end) * count + np.maximum(start, end), start < end
     order = keys.argsort()
-    shared = np.flatnonzero(np.diff(keys[order]) == 0)
-    first, second = order[shared], order[shared + 1]
-    del start, end, keys, order, shared
-    signs, part = agree(len(faces), first // 3, second // 3, np.where(forward[first] != forward[second], 1, -1))
-    corner = points[faces[:, 0]]
-    vectors = np.cross(points[faces[:, 1]] - corner, points[faces[:, 2]] - corner) / 6
-    centres = (corner + points[faces[:, 1]] + points[faces[:, 2]]) / 3
-    signs *= outward(centres, vectors * signs[:, None], part)
-    values = np.c_[vectors * signs[:, None], np.linalg.norm(vectors, axis=1)]
-    sums = np.sum([sum_by(column, values, len(points)) for column in faces.T], axis=0)
-    return sums[:, :3], sums[:, 3], np.where(signs[:, None] < 0, faces[:, ::-1], faces)
+    keys = keys[order]
+    shared = np.flatnonzero(keys[1:] == keys[:-1])
+    first, second, face = order[shared], order[shared + 1], np.tile(np.arange(corners.shape[1], dtype=np.int32), 3)
+    return face[first], face[second], 2 * (forward[first] != forward[second]).view(np.int8) - 1
 
 
 def cloud_normals(points: Array) -> tuple[Array, Array]:
@@ -114,4 +125,4 @@ def cloud_normals(points: Array) -> tuple[Array, Array]:
     first = np.repeat(np.arange(len(cloud), dtype=np.int32), index.shape[1])
     signs, part = agree(len(cloud), first, index.ravel().numpy(), torch.cat(votes).ravel().numpy())
     turned = normals.numpy() * signs[:, None]
-    return turned * outward(points, turned * areas.numpy()[:, None], part)[:, None], areas.numpy()
+    return turned * outward(points.T, turned.T * areas.numpy(), areas.numpy(), part)[:, None], areas.numpy()

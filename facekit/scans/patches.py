@@ -3,11 +3,15 @@
 A cloud is (V, 7): position, unit normal and area. Lengths are in the atlas's frame, in which the object has size 1.
 """
 
+from collections.abc import Iterator
+from functools import reduce
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from facekit.ops.cells import merge_cells
-from facekit.ops.neighbours import Neighbours
+from facekit.ops.chunks import chunk_size
 from facekit.ops.procrustes import Similarity
 from facekit.scans.preprocess import tangent_frames
 from facekit.scans.surface import Surface
@@ -15,7 +19,10 @@ from facekit.scans.surface import Surface
 RADII = (0.72, 0.36, 0.18, 0.09)  # each half of the one before, so that the grids nest
 CELLS_PER_RADIUS = 3.5
 REACH = 1.25  # of the surface that is kept around the landmarks
+PATCH_REACH = 1.8  # in radii
 SAMPLES_PER_CELL = 3
+SPARSEST = 0.75  # vertices that lie closer than this many cells are samples enough
+DISTANCES_AT_ONCE = 1 << 19
 MOST_SAMPLES = 2_000_000
 PLASTIC = 1.324717957244746  # its inverse powers step evenly over a square
 
@@ -51,39 +58,87 @@ def sample_evenly(cloud: Tensor, faces: Tensor, spacing: float) -> Tensor:
     return torch.cat([samples, (areas / counts)[face, None]], 1)
 
 
-def pyramid(surface: Surface, motion: Similarity, facing: float, landmarks: Tensor) -> list[Tensor]:
-    """A cloud for each of `RADII`, of the surface near landmarks (L, 3).
+class Pyramid(NamedTuple):
+    """A surface at the resolution of each of `RADII`. The finest is wanted in few places, and is made on demand.
 
-    Args:
-        motion: From the surface's frame to the atlas's.
-        facing: -1 to turn the normals over.
+    Attributes:
+        clouds: One for each radius; the last only if the scan's vertices are dense enough for it.
+        vertices, faces: Otherwise the cloud (V, 7) and triangles (F, 3) that it is sampled from.
     """
-    cloud, spacing = moved_cloud(as_cloud(surface), motion), RADII[-1] / CELLS_PER_RADIUS
-    cloud[:, 3:6] *= facing
-    distance = Neighbours(landmarks).nearest(cloud[:, :3])[0]
-    near = distance < distance.min() + REACH
-    if surface.spacing * float(motion.scale) < spacing / SAMPLES_PER_CELL**0.5:
-        cloud = cloud[near]
-    elif len(surface.faces):
-        cloud = sample_evenly(cloud, surface.faces[near[surface.faces].any(1)], spacing)
-    else:
-        cloud = sample_evenly(cloud[near], surface.faces, spacing)
-    clouds = []
-    for radius in reversed(RADII):
-        cloud = merge_cells(cloud, radius / CELLS_PER_RADIUS)[0]
-        clouds.append(cloud)
-    return clouds[::-1]
+
+    clouds: list[Tensor]
+    vertices: Tensor
+    faces: Tensor
+
+    @staticmethod
+    def of(surface: Surface, motion: Similarity, facing: float, landmarks: Tensor) -> "Pyramid":
+        """Keep the surface near landmarks (L, 3).
+
+        Args:
+            motion: From the surface's frame to the atlas's.
+            facing: -1 to turn the normals over.
+        """
+        vertices, spacing = moved_cloud(as_cloud(surface), motion), surface.spacing * float(motion.scale)
+        vertices[:, 3:6] *= facing
+        near, cells = _near(vertices, landmarks, REACH), [radius / CELLS_PER_RADIUS for radius in reversed(RADII)]
+        faces = surface.faces
+        if spacing < cells[0] / SAMPLES_PER_CELL**0.5:
+            cloud, vertices, faces = vertices[near], vertices[:0].clone(), faces[:0].clone()
+        else:
+            del cells[0]
+            cloud = vertices[near] if spacing < SPARSEST * cells[0] else _sampled(vertices, faces, near, cells[0])
+        clouds = []
+        for cell in cells:
+            cloud = merge_cells(cloud, cell)[0]
+            clouds.append(_without_slivers(cloud))
+        return Pyramid(clouds[::-1], vertices, faces)
+
+    def cloud(self, level: int, centres: Tensor) -> Tensor:
+        """A cloud that holds the patches of one level around centres (L, 3)."""
+        if level < len(self.clouds):
+            return self.clouds[level]
+        cell, near = RADII[level] / CELLS_PER_RADIUS, _near(self.vertices, centres, PATCH_REACH * RADII[level])
+        return _without_slivers(merge_cells(_sampled(self.vertices, self.faces, near, cell), cell)[0])
+
+    def stored_patches(self, level: int, centres: Tensor, count: int) -> Tensor:
+        """Patches (L, 7, count) in half precision, for keeping. Those around a NaN mean nothing."""
+        centres = centres.nan_to_num()
+        return cut_patches(self.cloud(level, centres), centres, RADII[level], count).clamp(-100, 100).half()
 
 
 def cut_patches(cloud: Tensor, centres: Tensor, radius: float, count: int) -> Tensor:
-    """The patches (L, 7, count) of the points nearest to centres (L, 3), in units of `radius`.
+    """The patches (L, 7, count) of the points nearest to centres (L, 3), nearest first, in units of `radius`.
 
-    Slivers of a cell are passed over. A cloud that is too small repeats its points, with no area.
+    A cloud that is too small repeats its points, with no area.
     """
-    cloud = cloud[cloud[:, 6] >= cloud[:, 6].median() / 4]
-    index = torch.cat(
-        [torch.cdist(part, cloud[:, :3]).topk(min(count, len(cloud)), largest=False)[1] for part in centres.split(32)]
-    )
+    found = min(count, len(cloud))
+    index = torch.cat([squares.topk(found, largest=False)[1] for squares in _square_distances(centres, cloud)])
     places = torch.arange(count, device=cloud.device)
-    points, normals, areas = cloud[index[:, places % len(cloud)]].mT.split([3, 3, 1], 1)
-    return torch.cat([(points - centres[..., None]) / radius, normals, areas * (places < len(cloud)) / radius**2], 1)
+    points, normals, areas = cloud[index[:, places % found]].mT.split([3, 3, 1], 1)
+    return torch.cat([(points - centres[..., None]) / radius, normals, areas * (places < found) / radius**2], 1)
+
+
+def _square_distances(centres: Tensor, cloud: Tensor) -> Iterator[Tensor]:
+    """(l, V) for a few centres at a time."""
+    points = cloud[:, :3].T.contiguous()
+    squares = (points * points).sum(0)
+    for some in centres.split(chunk_size(cloud.device, 4 * len(cloud), DISTANCES_AT_ONCE // len(cloud))):
+        yield torch.addmm(squares, some, points, alpha=-2).add_(some.square().sum(1, keepdim=True))
+
+
+def _near(cloud: Tensor, centres: Tensor, reach: float) -> Tensor:
+    """(V,) the points whose piece of surface comes within `reach` of a centre, or of the point nearest to them all."""
+    distance = reduce(torch.minimum, (squares.amin(0) for squares in _square_distances(centres, cloud))).clamp_(min=0)
+    distance.sqrt_()
+    return distance - 2 * cloud[:, 6].sqrt() < distance.min() + reach
+
+
+def _sampled(vertices: Tensor, faces: Tensor, near: Tensor, cell: float) -> Tensor:
+    if not len(faces):
+        return sample_evenly(vertices[near], faces, cell)
+    first, second, third = near.take(faces).unbind(1)
+    return sample_evenly(vertices, faces[first | second | third], cell)
+
+
+def _without_slivers(cloud: Tensor) -> Tensor:
+    return cloud[cloud[:, 6] >= cloud[:, 6].median() / 4]

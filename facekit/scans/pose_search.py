@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from facekit.ops.cells import merge_cells
+from facekit.ops.chunks import chunk_size
 from facekit.ops.neighbours import Neighbours
 from facekit.ops.procrustes import Similarity
 from facekit.scans.patches import as_cloud
@@ -18,7 +19,7 @@ RINGS, SECTORS, TURNS = 3, 8, 16
 PROBES = 14  # places on each seed scan whose relief is looked for
 EXTENTS = 2.0, 12.0  # least and most root of a scan's area, in the atlas's units
 SCALE_STEP = 1.22
-GUESSES_PER_SCALE = 20
+GUESSES_PER_SCALE, CENTRES_AT_ONCE = 256, 256
 
 
 def principal_axes(surface: Surface) -> Tensor:
@@ -37,11 +38,12 @@ def make_probes(cloud: Tensor, landmarks: Tensor) -> tuple[Tensor, Tensor]:
     cloud = merge_cells(cloud, SPACING)[0]
     centres = cloud[Neighbours(landmarks).nearest(cloud[:, :3])[0].argsort()[: len(cloud) // 4 + 1]]
     near, axes = _surroundings(cloud, centres)
-    worth, chosen = _relief(near, axes).norm(dim=1), []
+    worth, picks = _relief(near, axes).norm(dim=1), []
     spread = torch.ones_like(worth)
     for _ in range(PROBES):
-        chosen.append(int((worth * spread).argmax()))
-        spread = spread.minimum((centres[:, :3] - centres[chosen[-1], :3]).norm(dim=1))
+        picks.append((worth * spread).argmax(0, keepdim=True))
+        spread = spread.minimum((centres[:, :3] - centres[picks[-1], :3]).norm(dim=1))
+    chosen = torch.cat(picks)
     angles = torch.arange(TURNS).to(cloud) * 2 * math.pi / TURNS
     turns = torch.linalg.matrix_exp(angles[:, None, None] * cloud.new_tensor([[0, 1, 0], [-1, 0, 0], [0, 0, 0]]))
     reliefs, frames = [], []
@@ -74,7 +76,7 @@ def guess_by_relief(reliefs: Tensor, frames: Tensor, surface: Surface, extents: 
         thinned = thinned / cloud.new_tensor([scale] * 3 + [1] * 3 + [scale**2])
         centres = thinned[thinned[:, 6] >= thinned[:, 6].median()]
         found = []
-        for part in centres.split(256):
+        for part in centres.split(chunk_size(cloud.device, 4 * (len(keys) + 30 * NEIGHBOURS), CENTRES_AT_ONCE)):
             near, axes = _surroundings(thinned, part, principal)
             relief = _relief(near, axes)
             costs = torch.cat([relief, relief.square().sum(1, keepdim=True)], 1) @ keys.T

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from facekit.ops.chunks import chunk_size
 from facekit.scans.surface import Surface
 
 CHUNK = 1 << 12
@@ -100,15 +101,16 @@ def smooth(surface: Surface, radius: float) -> Surface:
     Only the 20 nearest count, and none that faces the other way. A slight ridge keeps the old normal where
     there are too few neighbours for a fit.
     """
+    step = chunk_size(surface.points.device, 200 * QUADRIC_NEIGHBOURS, CHUNK)
     ridge = torch.diag(surface.points.new_tensor([0, 1e-2, 1e-2, 1e-2, 1e-2, 1e-2]))
     points, normals = [], []
-    for own, normal in zip(surface.points.split(CHUNK), surface.normals.split(CHUNK), strict=True):
+    for own, normal in zip(surface.points.split(step), surface.normals.split(step), strict=True):
         distance, index = surface.neighbours.k_nearest(own, QUADRIC_NEIGHBOURS)
         frame = tangent_frames(normal)
         counts = (distance <= radius) & ((surface.normals[index] @ normal[..., None])[..., 0] > 0) | (distance == 0)
         x, y, z = ((surface.points[index] - own[:, None]) @ frame / radius).unbind(-1)
         terms = torch.stack([torch.ones_like(x), x, y, x * x, math.sqrt(2) * x * y, y * y], 1) * counts[:, None]
-        fit = torch.linalg.solve(terms @ terms.mT + ridge, (terms * z[:, None]).sum(-1))
+        fit = torch.linalg.solve_ex(terms @ terms.mT + ridge, (terms * z[:, None]).sum(-1))[0]
         points.append(own + radius * fit[:, :1] * normal)
         normals.append(normalize(normal - (frame[..., :2] * fit[:, None, 1:3]).sum(-1), dim=1))
     return replace(surface, points=torch.cat(points), normals=torch.cat(normals))

@@ -16,6 +16,7 @@ from facekit.labels import LabelSet, Scheme
 from facekit.scans.surface import Surface
 from facekit.shape.faults import frame_changes
 
+SMALL_FILE = 20e6  # bytes; half a million vertices in a binary PLY
 CHECKED_SCANS = 7
 ASTRAY = 0.05  # labels this far from the surface, as a share of their spread, may be in another frame
 CLOSER = 4  # and they are, if a change of frame brings them this many times closer
@@ -69,6 +70,11 @@ def specimens_of(sets: Sequence[LabelSet], scheme: Scheme) -> list[Specimen]:
     ]
 
 
+def all_small(specimens: Sequence[Specimen]) -> bool:
+    """Whether memory allows for a scan on each core at once."""
+    return all(one.media.stat().st_size < SMALL_FILE for one in specimens)
+
+
 def fingerprint(surface: Surface) -> int:
     """A number that is the same for copies of one scan, whatever their files are called."""
     return int.from_bytes(hashlib.blake2b(surface.points.cpu().numpy().tobytes(), digest_size=7).digest())
@@ -76,6 +82,8 @@ def fingerprint(surface: Surface) -> int:
 
 def heights(surface: Surface, points: Tensor) -> Tensor:
     """How far points (..., 3) lie from the surface, allowing for the gaps between its vertices; NaN stays NaN."""
+    if points.isnan().all():
+        return points[..., 0]
     distance, index = surface.neighbours.nearest(points.nan_to_num())
     above = ((points - surface.points[index]) * surface.normals[index]).sum(-1).abs()
     return above.maximum((distance.square() - 2 * surface.areas[index]).clamp(min=0).sqrt())

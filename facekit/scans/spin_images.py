@@ -5,10 +5,12 @@ import math
 import torch
 from torch import Tensor
 
+from facekit.ops.chunks import chunk_size
 from facekit.ops.neighbours import compact_blocks
 from facekit.scans.surface import Surface
 
-BLOCK = 96
+BLOCK, PAIR_BYTES = 96, 48
+MOST_BLOCK = 1 << 12  # so that float32 holds the number of every cell in a block's images
 
 
 def spin_images(
@@ -31,7 +33,9 @@ def spin_images(
     width = 2 * bins + 1
     if not len(points):
         return points.new_zeros(0, bins + 1, width)
-    blocks = compact_blocks(points, BLOCK)
+    # A CPU gains by leaving out the support that a block cannot see. A GPU would have to wait to learn its size.
+    prunes = points.device.type == "cpu"
+    blocks = compact_blocks(points, min(MOST_BLOCK, chunk_size(points.device, PAIR_BYTES * len(support), BLOCK)))
     members = points[blocks]
     centres = (members.amax(1) + members.amin(1)) / 2
     radii = (members - centres[:, None]).norm(dim=-1).amax(1) + math.sqrt(2) * reach
@@ -39,7 +43,7 @@ def spin_images(
     table = torch.cat([support.points, support.normals, support.areas[:, None]], 1)
     images = points.new_empty(len(points), bins + 1, width)
     for block, centre, radius in zip(blocks, centres, radii.tolist(), strict=True):
-        near = table.index_select(0, support.neighbours.around(centre, radius))
+        near = table.index_select(0, support.neighbours.around(centre, radius)) if prunes else table
         own, axis = (points[block] - centre) * (bins / reach), normals[block]
         other = (near[:, :3] - centre) * (bins / reach)
         # Support points run down the rows, so that neighbouring entries add to different images and do not queue.
@@ -48,10 +52,11 @@ def spin_images(
         squares = beta * beta
         inside = torch.maximum(alpha.sub_(squares), squares, out=squares).lt_(bins**2)
         inside.mul_((near[:, 3:6] @ axis.T).gt_(least_cosine))
-        used = inside.amax(1).nonzero()[:, 0]
-        weight = inside.index_select(0, used).mul_(near[used, 6:])
-        alpha = alpha.index_select(0, used).clamp_(0, bins**2).sqrt_()
-        beta = beta.index_select(0, used).add_(bins).clamp_(0, 2 * bins)
+        if prunes:
+            used = inside.amax(1).nonzero()[:, 0]
+            inside, near, alpha, beta = (part.index_select(0, used) for part in (inside, near, alpha, beta))
+        weight = inside.mul_(near[:, 6:])
+        alpha, beta = alpha.clamp_(0, bins**2).sqrt_(), beta.add_(bins).clamp_(0, 2 * bins)
         row, column = alpha.floor(), beta.floor()
         alpha -= row
         beta -= column

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from facekit.ops.chunks import chunk_size
 from facekit.ops.procrustes import Similarity, fit_similarity
 from facekit.scans.candidates import Candidates
 from facekit.shape.gaussian import Completion, GaussianShape
@@ -101,8 +102,8 @@ def search(candidates: Candidates, known: Tensor, model: SearchModel) -> Solutio
 def _without_own(mean: Tensor, marginals: Tensor, points: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     """Take each landmark's own point (L, 3), if it has one, back out of its posterior: mean (L, 3), variance (L,)."""
     own = points[:, 0].isfinite() / noise
-    precision = torch.linalg.inv(marginals) - own[:, None, None] * torch.eye(3).to(mean)
-    covariance = torch.linalg.inv(precision)
+    precision = torch.linalg.inv_ex(marginals)[0] - own[:, None].expand(-1, 3).diag_embed()
+    covariance = torch.linalg.inv_ex(precision)[0]
     pull = own[:, None] * (mean - points).nan_to_num()
     return mean + (covariance @ pull[..., None])[..., 0], covariance.diagonal(dim1=1, dim2=2).mean(1).abs()
 
@@ -132,7 +133,7 @@ def _include_one(
     chosen: Tensor, state: Completion, places: Tensor, facing: Tensor, model: SearchModel
 ) -> tuple[Tensor, int]:
     """Add its cheapest plausible candidate to each subset that has one. Also count the inclusions tried."""
-    precision = torch.linalg.inv(state.marginals + model.noise[:, None, None] * torch.eye(3).to(places))
+    precision = torch.linalg.inv_ex(state.marginals + model.noise[:, None].expand(-1, 3).diag_embed())[0]
     offsets = places - state.mean[:, :, None]
     pulls = offsets @ precision
     surprise = (pulls * offsets).sum(-1).masked_fill_(~facing | (chosen >= 0)[..., None], torch.inf)
@@ -153,8 +154,8 @@ def _seeds(candidates: Candidates, known: Tensor, model: SearchModel) -> tuple[T
     landmarks, slots, total = _triangles(candidates, model)
     given = torch.where(known, 0, -1)
     chosen = given.expand(len(slots), -1).scatter(1, landmarks, slots)
-    costs = []
-    for subsets in chosen.split(max(1, ENTRIES // (4 * candidates.mask.numel()))):
+    costs, entries = [], 4 * candidates.mask.numel()
+    for subsets in chosen.split(chunk_size(chosen.device, 8 * entries, ENTRIES // entries)):
         pose = fit_similarity(_chosen_points(candidates, subsets), mean, scaling=False)
         places, facing = _in_model_frame(candidates, pose.rotation, pose.shift, model)
         upright = (facing.gather(2, subsets.clamp(min=0)[..., None])[..., 0] | (subsets < 0) | known).all(1)

@@ -1,13 +1,15 @@
 """What the atlas finds on scans, before any label is weighed against it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from facekit.ops.procrustes import Similarity
-from facekit.scans.carry import Bank, carry
-from facekit.scans.patches import RADII, REACH, cut_patches, pyramid
+from facekit.scans.bank import Partners
+from facekit.scans.carry import Panel, carry
+from facekit.scans.patches import RADII, REACH, Pyramid
 from facekit.scans.specimens import Specimen, fingerprint, heights
 from facekit.scans.surface import Surface
 from facekit.scans.template import Template
@@ -44,6 +46,11 @@ class Survey(NamedTuple):
     def motion(self) -> Similarity:
         return Similarity(self.rotation, self.scale, self.shift)
 
+    @property
+    def overall_misfit(self) -> float:
+        """Of one scan's larger patches. Single scans tell rival placements apart better than the template does."""
+        return float(self.misfit[:, :2].log().where(self.partners[:, None] > 0, torch.nan).nanmean().nan_to_num())
+
     def take(self, index: Tensor) -> "Survey":
         """Pick scans, in double precision."""
         return Survey(*(part[index].double() if part.dtype == torch.float32 else part[index] for part in self))
@@ -54,7 +61,6 @@ class Placed(NamedTuple):
 
     Attributes:
         motion: float64; from the atlas's frame to the scan's file.
-        clouds: See `pyramid`.
         labels: (L, 3) the median of its markups.
         heights: (M, L) how far each markup's labels lie from the surface.
     """
@@ -62,54 +68,55 @@ class Placed(NamedTuple):
     motion: Similarity
     fit: Tensor
     scan: Tensor
-    clouds: list[Tensor]
+    pyramid: Pyramid
     labels: Tensor
     heights: Tensor
 
 
-def place_specimen(specimen: Specimen, template: Template) -> Placed:
-    """Read a scan and bring it into the atlas's frame."""
+def place_specimen(specimen: Specimen, template: Template) -> Iterator[Placed]:
+    """Read a scan and bring it into the atlas's frame: in the best way, and then in any that rival it."""
     surface = Surface.read(specimen.media).to(template.shape.device)
-    labels = surface.local(specimen.labels)
-    found = template.place(surface, labels).take(0)
-    inward = found.motion.inverse()
-    labels = inward(labels)
-    landmarks = template.shape.where(template.shape.isfinite(), labels)
-    rotation, scale, shift = (part.double() for part in found.motion)
-    return Placed(
-        Similarity(rotation, scale, shift + torch.from_numpy(surface.origin).to(shift)),
-        found.fit,
-        torch.tensor(fingerprint(surface), device=labels.device),
-        pyramid(surface, inward, float(found.facing), landmarks[landmarks[:, 0].isfinite()]),
-        labels,
-        heights(surface, surface.local(specimen.markups)) / found.scale,
-    )
+    given, scan = surface.local(specimen.labels), torch.tensor(fingerprint(surface), device=template.shape.device)
+    placements, above = template.place(surface, given), heights(surface, surface.local(specimen.markups))
+    for found in map(placements.take, range(len(placements.fit))):
+        inward = found.motion.inverse()
+        labels = inward(given)
+        landmarks = template.shape.where(template.shape.isfinite(), labels)
+        rotation, scale, shift = (part.double() for part in found.motion)
+        yield Placed(
+            Similarity(rotation, scale, shift + torch.from_numpy(surface.origin).to(shift)),
+            found.fit,
+            scan,
+            Pyramid.of(surface, inward, float(found.facing), landmarks[landmarks[:, 0].isfinite()]),
+            labels,
+            above / found.scale,
+        )
 
 
-def survey_scan(placed: Placed, shape: Tensor, bank: Bank, partners: int, *, exact: bool) -> Survey:
+def survey_scan(placed: Placed, shape: Tensor, partners: Partners, panel: Panel, *, exact: bool) -> Survey:
     """Carry the bank's labels onto a scan.
 
     Args:
         exact: The scan's labels are known points, which guide the start. Otherwise they are to be judged: they are
             only one more place to look, and this scan's own entry in the bank takes no part.
     """
-    start = shape
+    start, bank = shape, partners.bank
     if exact:
         offsets = placed.labels - shape
         known = offsets.norm(dim=-1) < HINT_REACH
-        near = (-(torch.cdist(shape.nan_to_num(), shape[known]) / HINT_WIDTH).square()).exp()
-        start = shape + near @ offsets[known] / (near.sum(1, keepdim=True) + 0.1)
-    preference = -torch.arange(len(bank.scans)).to(shape)
-    preference[bank.scans == placed.scan] = 1 if exact else -torch.inf
+        near = (-(torch.cdist(shape.nan_to_num(), shape.nan_to_num()) / HINT_WIDTH).square()).exp() * known
+        start = shape + near @ offsets.nan_to_num() / (near.sum(1, keepdim=True) + 0.1)
+    preference = -torch.arange(len(bank.scans), dtype=shape.dtype, device=shape.device)
+    preference.masked_fill_(bank.scans == placed.scan, torch.inf if exact else -torch.inf)
     # A jaw may be open, and a bone may have a rare form: the most unusual partners show where else to look.
-    usable = (bank.anchors - shape[:, None]).where(preference.isfinite()[:, None], torch.nan).nan_to_num()
+    usable = (bank.anchors - shape[:, None]).where((preference > -torch.inf)[:, None], torch.nan).nan_to_num()
     rows = torch.arange(len(shape), device=shape.device)
     far = usable[rows, usable.norm(dim=-1).argmax(1)]
     opposite = usable[rows, (usable * far[:, None]).sum(-1).argmin(1)]
     own = placed.labels.where((placed.labels - shape).norm(dim=-1, keepdim=True) < REACH, torch.nan)
-    found = carry(placed.clouds, torch.stack([start, start + far, start + opposite, own]), bank, preference, partners)
-    ground = cut_patches(placed.clouds[-1], found.points.nan_to_num(), RADII[-1], GROUND_POINTS)
-    return Survey(*placed.motion, placed.fit, placed.scan, *found, ground.clamp(-100, 100).half())
+    found = carry(placed.pyramid, torch.stack([start, start + far, start + opposite, own]), partners, preference, panel)
+    ground = placed.pyramid.stored_patches(len(RADII) - 1, found.points, GROUND_POINTS)
+    return Survey(*placed.motion, placed.fit, placed.scan, *found, ground)
 
 
 def stacked(surveys: list[Survey]) -> Survey:

@@ -8,6 +8,8 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
+from facekit.ops.chunks import chunk_size
+
 MOVES_IN_STEP = 25
 LEAST_EXPONENT = -40.0  # below this, exp and the sums after it fall into slow subnormal numbers
 ENTRIES = 1 << 20
@@ -48,7 +50,7 @@ class Regressors(NamedTuple):
         filters = filters * gamma / math.log(2)
         mix = (torch.nn.functional.one_hot(landmark, len(self.bias)).T * self.weights[landmark, slot]).contiguous()
         values = []
-        for block in features.split(max(256, ENTRIES // len(landmark))):
+        for block in features.split(chunk_size(features.device, 4 * len(landmark), max(256, ENTRIES // len(landmark)))):
             block = block.to(filters.dtype)
             rows = torch.cat([block, block.square().sum(1, True), torch.ones_like(block[:, :1])], 1)
             exponents = _products(rows, filters)

@@ -9,13 +9,16 @@ from torch import Tensor
 from facekit.ops.procrustes import Similarity, fit_similarity, fit_similarity_robustly
 from facekit.scans.pose_search import guess_by_relief, likely_extents
 from facekit.scans.surface import Surface
-from facekit.scans.template_fit import Placements, refine
+from facekit.scans.template_fit import Placements, refine, screen
 
 COARSE_POINTS, FINE_POINTS = 2500, 20_000  # of the scan, in the two stages of a search
-ROUGH_POINTS, ROUGH_ROUNDS, FINALISTS, FINE_ROUNDS = 64, 4, 8, 8
-GOOD_WITH_LABELS, GOOD_ALONE = 0.45, 0.7  # shares of the usual fit at which the search ends
+SCREEN_POINTS, SCREENED = 20, 20  # one guess in so many goes on: most match an ear, or the wrong cusp
+ROUGH_POINTS, ROUGH_ROUNDS, FINALISTS, FINE_ROUNDS = 64, 4, 4, 8
+# Shares of the usual fit at which the search ends. One scale alone has to fit better than the best of several.
+GOOD_WITH_LABELS, GOOD_ALONE, GOOD_AT_ONCE = 0.45, 0.7, 0.85
 AGREED = 0.25  # labels this near to the placed shape confirm the placement
 MIRRORED_SHARE = 0.97
+RIVAL_SHARE, SAME_PLACE = 0.75, 0.25
 HINT_REACH = 0.5
 
 
@@ -47,9 +50,12 @@ class Template(NamedTuple):
         return bool((self.mirror >= 0).any())
 
     def place(self, surface: Surface, labels: Tensor) -> Placements:
-        """Find one placement: from labels (L, 3) in the surface's frame, else by its relief.
+        """Find the object: from labels (L, 3) in the surface's frame, else by its relief.
 
         The labels only start the search and break ties. The surface decides, so wrong labels do no harm.
+
+        Returns:
+            The best placement, and after it any rivals that the template alone cannot rule out.
         """
         surface = thinned_to(surface, FINE_POINTS)
         found = []
@@ -63,11 +69,12 @@ class Template(NamedTuple):
                 if best.fit >= (GOOD_WITH_LABELS if agreed else GOOD_ALONE) * self.usual_fit:
                     return best
         coarse = thinned_to(surface, COARSE_POINTS)
-        for guesses in self.guesses(surface):
+        for number, guesses in enumerate(self.guesses(surface)):
             found.append(self.search(surface, coarse, guesses, labels))
-            if found[-1].fit >= GOOD_ALONE * self.usual_fit:
+            best = self.leaders(Placements.joined(found), labels)
+            if best.fit[0] >= (GOOD_ALONE if number else GOOD_AT_ONCE) * self.usual_fit:
                 break
-        return Placements.joined(found).best()
+        return best
 
     def guess_by_labels(self, labels: Tensor) -> Placements:
         """Fit the mean shape to the labels, in both hands if that makes a difference, and with both facings."""
@@ -84,17 +91,23 @@ class Template(NamedTuple):
             yield guess_by_relief(self.reliefs[allowed], self.frames[allowed], surface, extents)
 
     def search(self, surface: Surface, coarse: Surface, guesses: Placements, hints: Tensor) -> Placements:
-        """Refine all guesses roughly, and the best of them in full. One or two hints (L, 3) help to choose."""
+        """Refine the likely guesses roughly, and the best of them in full. One or two hints (L, 3) help to choose."""
 
-        def choose(found: Placements, count: int) -> Placements:
-            gaps = (found.motion.inverse()(hints) - self.shape).norm(dim=-1).nanmedian(-1).values.nan_to_num()
-            agreement = 0.8 + 0.2 * (-(gaps / HINT_REACH).square()).exp()
-            merit = found.fit * agreement * torch.where(found.rotation.det() < 0, MIRRORED_SHARE, 1)
-            return found.take(merit.argsort(descending=True, stable=True)[:count])
+        guesses = screen(self.cloud[:SCREEN_POINTS], coarse, guesses, max(2 * FINALISTS, len(guesses.fit) // SCREENED))
+        rough = self.leaders(refine(self.cloud[:ROUGH_POINTS], coarse, guesses, ROUGH_ROUNDS), hints, share=0)
+        rough = self.leaders(refine(self.cloud, coarse, rough, ROUGH_ROUNDS), hints)
+        return self.leaders(refine(self.cloud, surface, rough, FINE_ROUNDS), hints)
 
-        rough = choose(refine(self.cloud[:ROUGH_POINTS], coarse, guesses, ROUGH_ROUNDS), FINALISTS)
-        rough = choose(refine(self.cloud, coarse, rough, ROUGH_ROUNDS), 2)
-        return choose(refine(self.cloud, surface, rough, FINE_ROUNDS), 1)
+    def leaders(self, found: Placements, hints: Tensor, share: float = RIVAL_SHARE) -> Placements:
+        """The best placements, best first, that differ from one another and reach a `share` of the best one's merit."""
+        gaps = (found.motion.inverse()(hints) - self.shape).norm(dim=-1).nanmedian(-1).values.nan_to_num()
+        agreement = 0.8 + 0.2 * (-(gaps / HINT_REACH).square()).exp()
+        merit = found.fit * agreement * torch.where(found.rotation.det() < 0, MIRRORED_SHARE, 1)
+        merit, order = merit.nan_to_num().sort(descending=True, stable=True)
+        found = found.take(order)
+        places = found.motion(self.cloud[:SCREEN_POINTS, :3]).flatten(1)
+        repeated = torch.cdist(places, places) < SAME_PLACE * SCREEN_POINTS**0.5 * found.scale
+        return found.take((~repeated.tril(-1).any(1) & (merit >= share * merit[0])).nonzero()[:FINALISTS, 0])
 
     def reflection(self) -> Similarity:
         """The mirroring that takes each landmark to its partner."""

@@ -50,6 +50,14 @@ class Placements(NamedTuple):
         return self.take(self.fit.argsort(descending=True, stable=True)[:count])
 
 
+def screen(template: Tensor, surface: Surface, guesses: Placements, count: int) -> Placements:
+    """The `count` guesses that, as they are, bring a few points (T, 6) of the template nearest to a like surface."""
+    distance, index = surface.neighbours.nearest(guesses.motion(template[:, :3]))
+    cosines = guesses.facing[:, None] * (template[:, 3:6] @ guesses.rotation * surface.normals[index]).sum(-1)
+    nearness = 1 / (1 + (distance / (WIDE * guesses.scale[:, None])).square())
+    return guesses._replace(fit=(cosines.clamp(min=0) * nearness).square().mean(1)).best(count)
+
+
 def refine(template: Tensor, surface: Surface, guesses: Placements, rounds: int) -> Placements:
     """Improve and score each guess by robust ICP from the template (T, 6), positions and normals, to the surface.
 
@@ -58,7 +66,7 @@ def refine(template: Tensor, surface: Surface, guesses: Placements, rounds: int)
     """
     points, normals = template[:, :3], template[:, 3:6]
     rotation, scale, shift = guesses.motion
-    eye = torch.eye(3).to(points)
+    eye, damping = torch.eye(3).to(points), points.new_tensor(DAMPING).diag()
     turning = torch.linalg.cross(eye[None], points[:, None]).mT
     motions = torch.cat([eye.expand(len(points), 3, 3), turning, points[..., None]], -1)
     squares = (motions.mT @ motions).flatten(1)
@@ -77,9 +85,10 @@ def refine(template: Tensor, surface: Surface, guesses: Placements, rounds: int)
         pull = torch.einsum(
             "htd,tdp->hp", weights[..., None] * (residuals[..., None] * across + POINT_SHARE * gap), motions
         )
-        step = torch.linalg.solve(system + points.new_tensor(DAMPING).diag(), pull)
+        step = torch.linalg.solve_ex(system + damping, pull)[0]
         shift = motion(step[:, None, :3])[:, 0]
-        rotation = torch.linalg.matrix_exp(torch.linalg.cross(step[:, None, 3:6], eye[None])) @ rotation
+        half = torch.linalg.cross(step[:, None, 3:6] / 2, eye[None])
+        rotation = torch.linalg.solve_ex(eye - half, (eye + half) @ rotation)[0]  # Cayley's rotation
         scale = (scale * step[:, 6].exp()).clamp(guesses.scale / MOST_GROWTH, guesses.scale * MOST_GROWTH)
     fit = (weights * agreement * (-0.5 * (residuals / CLOSE).square()).exp()).sum(-1)
     return Placements(rotation, scale, shift, guesses.facing, fit * torch.where(guesses.facing < 0, REVERSED_SHARE, 1))

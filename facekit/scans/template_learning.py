@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from facekit.labels import Item, LabelSet, Scheme
 from facekit.labels.mean_shape import mean_shape
@@ -21,6 +22,7 @@ from facekit.scans.template_fit import Placements, refine
 
 SEEDS, PROBED_SEEDS = 8, 3
 POINTS, SPACING, REACH = 320, 0.06, 0.6
+LOTS, HASHES = 1_000_003, (73_856_093, 19_349_663, 83_492_791, 49_979_687)
 LEAST_EXTENT = 3.2  # a long bone's landmarks lie far apart; the root of its area then sets its size
 FEW_LANDMARKS_EXTENT = 5.0
 SYMMETRIC_WITH_PAIRS, SYMMETRIC_WITHOUT = 0.65, 0.92  # share of its own fit that a mirror image must reach
@@ -42,7 +44,7 @@ def learn_template(
     seeds = (_read(specimens[row], device) for row in order)
     first, points = next((seed for seed in seeds if _on_surface(*seed)), None) or _read(specimens[order[0]], device)
     motion = _first_frame(first, points)
-    back = motion.inverse()
+    back, lots = motion.inverse(), torch.empty(LOTS).exponential_(generator=generator).to(device)
 
     def add(surface: Surface, motion: Similarity, facing: Tensor | float, points: Tensor) -> Template:
         cloud = merge_cells(moved_cloud(as_cloud(surface), motion), SPACING)[0]
@@ -52,7 +54,7 @@ def learn_template(
         shape = torch.stack(shapes).nanquantile(0.5, 0)
         return Template(
             shape,
-            sample_near(clouds, shape, generator),
+            sample_near(clouds, shape, lots),
             *(probes if len(clouds) > 1 else make_probes(cloud, shape[shape[:, 0].isfinite()])),
             extent=first.areas.sum().sqrt() * back.scale.reciprocal(),
             usual_fit=shape.new_tensor(FIRST_USUAL_FIT),
@@ -76,15 +78,19 @@ def learn_template(
     return template._replace(reliefs=torch.cat(reliefs), frames=torch.cat(frames))
 
 
-def sample_near(clouds: Sequence[Tensor], shape: Tensor, generator: torch.Generator) -> Tensor:
-    """Draw (POINTS, 6) from the clouds by area, near the landmarks (L, 3)."""
+def sample_near(clouds: Sequence[Tensor], shape: Tensor, lots: Tensor) -> Tensor:
+    """Draw up to POINTS rows (T, 6) from the clouds by area, near the landmarks (L, 3).
+
+    Each cell of each cloud has its own entry in `lots`, exponential random numbers. So a small change in a cloud,
+    such as another pose's rounding, replaces only a few of the samples.
+    """
     cloud = torch.cat(list(clouds))
+    hashes = cloud.new_tensor(HASHES, dtype=torch.long)
+    cells = torch.cat([pad((one[:, :3] / SPACING).floor().long(), (0, 1), value=n) for n, one in enumerate(clouds)])
+    turns = lots[(cells * hashes).sum(1) % len(lots)] / cloud[:, 6]
     distance = Neighbours(shape[shape[:, 0].isfinite()]).nearest(cloud[:, :3])[0]
-    cloud = cloud[distance < distance.min() + REACH]
-    # Even steps through the summed areas cover the surface well, and small changes move a sample only a little.
-    summed = cloud[:, 6].double().cumsum(0)
-    steps = (torch.randperm(POINTS, generator=generator).to(summed) + 0.5) / POINTS
-    return cloud[torch.searchsorted(summed, steps * summed[-1]), :6]
+    near = distance < distance.min() + REACH
+    return cloud[near][turns[near].argsort(stable=True)[:POINTS], :6]
 
 
 def _read(specimen: Specimen, device: torch.device) -> tuple[Surface, Tensor]:
@@ -133,4 +139,4 @@ def _find_symmetry(template: Template, surface: Surface, own: Placements, labels
     found = template.search(
         surface, thinned_to(surface, COARSE_POINTS), guesses, torch.full_like(template.shape, torch.nan)
     )
-    return template._replace(handed=found.fit[0] < SYMMETRIC_WITHOUT * own_fit[0])
+    return template._replace(handed=found.fit.max() < SYMMETRIC_WITHOUT * own_fit[0])

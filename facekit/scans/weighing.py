@@ -25,6 +25,7 @@ LOOSE = 0.68  # a landmark whose usual slack is greater cannot be located by the
 VAGUE = 5.0  # nor can one whose labels disagree this many times more than those of a typical landmark
 PERSONAL = 2.0  # nor one whose subjects differ this many times more than their scans, and than partners do
 FEWEST_PAIRS = 5
+CAUTION = 3.0  # of two labels equally far from their posterior, the one whose posterior is wider is likelier wrong
 OWN_TRIALS = 0.5  # all other trials by a markup's own rater count as this many raters
 
 
@@ -116,7 +117,8 @@ def judge_markups(data: LabelSet, evidence: Evidence, mirror: Tensor, precision:
     radius = radius.where(~kept, own_radius.fmax(found.slip * (given - estimate).norm(dim=-1)))
 
     usual = trace(covariance + noise.covariance).nanmedian().sqrt()
-    score = found.score.where(~off, found.score.fmax(heights / usual) + 1)
+    score = (found.score.square() + CAUTION * trace(found.covariance) / usual**2).sqrt()
+    score = score.where(~off, score.fmax(heights / usual) + 1)
     score = score.where(~spoilt, ((given - position).norm(dim=-1) / usual).clamp(3, 30))
     score = score.where(~copy[:, None], score.clamp(min=3))
     kinds = {

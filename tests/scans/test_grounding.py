@@ -3,17 +3,17 @@ import torch
 from trimesh.creation import box, icosphere
 
 from facekit.ops.procrustes import Similarity
-from facekit.scans.carry import cut_anchored
+from facekit.scans.bank import cut_anchored
 from facekit.scans.grounding import ROUGHNESS, grounded, unbiased_offsets
-from facekit.scans.patches import pyramid, sample_evenly
+from facekit.scans.patches import RADII, Pyramid, sample_evenly
 from facekit.scans.surface import Surface
 
 STILL = Similarity(torch.eye(3), torch.tensor(1.0), torch.zeros(3))
 
 
 def patches_around(mesh, point):
-    clouds = pyramid(Surface.from_arrays(mesh.vertices, mesh.faces), STILL, 1, point[None])
-    return clouds, cut_anchored(clouds, point[None])
+    pyramid = Pyramid.of(Surface.from_arrays(mesh.vertices, mesh.faces), STILL, 1, point[None])
+    return [pyramid.cloud(level, point[None]) for level in range(len(RADII))], cut_anchored(pyramid, point[None])
 
 
 @pytest.mark.parametrize("with_faces", [True, False])
