@@ -21,6 +21,7 @@ MOST_WRONG = 0.5  # share of an item's points that must be off before a fault of
 LEFT_WRONG = 0.25  # share that may still be off after its repair
 CLEARLY = 0.6  # an exchanged point must come this much closer, or more
 SHIFT_FROM, SHIFT_EXPLAINS = 0.5, 0.7  # a shift's least length in tolerances, and its least share of the squares
+SCREENED_POINTS = 8  # only the items that fit at these few points are compared at all of them
 SAME = 0.15  # two markups are one if their points lie this many tolerances apart on average
 
 
@@ -134,10 +135,13 @@ def _exchange(labels: Tensor, estimate: Tensor, tolerance: Tensor, mirror: Tenso
 
 def _owner(labels: Tensor, estimates: Tensor, tolerances: Tensor, row: int) -> int | None:
     """The other item on which labels (L, D) lie where they should."""
-    fits = _fits(labels, estimates, tolerances)
-    fits[row] = False
-    gaps = ((labels - estimates).norm(dim=-1) / tolerances).nanmean(-1)
-    return int(gaps.where(fits, torch.inf).argmin()) if fits.any() else None
+    some = labels[:, 0].isfinite().nonzero()[:, 0]
+    some = some[:: -(-len(some) // SCREENED_POINTS)]
+    off = (labels[some] - estimates[:, some]).norm(dim=-1) > tolerances[:, some]
+    rows = (off.sum(1) <= MOST_WRONG * len(some)).nonzero()[:, 0]
+    fits = _fits(labels, estimates[rows], tolerances[rows]) & (rows != row)
+    gaps = ((labels - estimates[rows]).norm(dim=-1) / tolerances[rows]).nanmean(-1)
+    return int(rows[gaps.where(fits, torch.inf).argmin()]) if fits.any() else None
 
 
 def _motions(labels: Tensor, estimate: Tensor, far: bool) -> Iterator[tuple[str, Tensor]]:
