@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from facekit.errors import InputError
 
+# A frozen dataclass that is called as a `scans.described.Descriptor`. Its fields are filled from the settings below.
+DESCRIPTORS = {"spin": "facekit.scans.spin_descriptor:SpinDescriptor"}
 MAY_BE_ZERO = ("radius", "smoothing", "spacing", "axis_smoothing", "balanced")
 
 
@@ -31,6 +33,7 @@ class SrilfSettings:
         nu: Least share of those vertices that become support vectors.
         penalty: The SVR's C, for distances in units of `svr_reach`.
         sharpness: The gamma of its kernel, times the variance of the training descriptors.
+        descriptor: What describes a vertex, by name.
     """
 
     radius: float | None = None
@@ -50,10 +53,15 @@ class SrilfSettings:
     nu: float = 0.02
     penalty: float = 1.0
     sharpness: float = 0.5
+    descriptor: str = "spin"
 
     def __post_init__(self) -> None:
+        if self.descriptor not in DESCRIPTORS:
+            raise InputError(f"There is no descriptor {self.descriptor}. Choose from {', '.join(DESCRIPTORS)}.")
         for name, value in vars(self).items():
-            if value is not None and not (0 < value < float("inf") or (value == 0 and name in MAY_BE_ZERO)):
+            if isinstance(value, int | float) and not (
+                0 < value < float("inf") or (value == 0 and name in MAY_BE_ZERO)
+            ):
                 raise InputError(f"The setting srilf.{name} cannot be {value}. Give a finite number above 0.")
         for name, most in (("nu", 1), ("support_angle", 180), ("bins", 32)):
             if getattr(self, name) > most:

@@ -18,7 +18,8 @@ from facekit.scans.bank import Bank, Partners, cut_anchored
 from facekit.scans.carry import Panel
 from facekit.scans.confidence import LOST_FIT, Usual, assess
 from facekit.scans.grounding import unbiased_offsets
-from facekit.scans.specimens import Specimen, all_small, specimens_of
+from facekit.scans.specimens import Specimen, specimens_of
+from facekit.scans.surface import all_small
 from facekit.scans.survey import Placed, Survey, place_specimen, stacked, survey_scan
 from facekit.scans.template import Template
 from facekit.scans.template_learning import as_label_set, learn_template
@@ -78,7 +79,7 @@ def learn_atlas(
         lambda one: next(place_specimen(one, move_data_to_device(template, module.device))),
         specimens,
         "Placing the scans",
-        threads=all_small(specimens),
+        threads=all_small(one.media for one in specimens),
     )
 
     def compare(scans: Sequence[Placed], bank: Bank, panel: Panel, description: str) -> Survey:

@@ -19,7 +19,8 @@ from facekit.scans.bank import Partners
 from facekit.scans.carry import Panel
 from facekit.scans.confidence import UNSEEN, assess
 from facekit.scans.grounding import grounded
-from facekit.scans.specimens import Specimen, all_small, check_frames, specimens_of
+from facekit.scans.specimens import Specimen, check_frames, specimens_of
+from facekit.scans.surface import all_small
 from facekit.scans.survey import Survey, place_specimen, stacked, survey_scan
 from facekit.scans.weighing import UNCHECKED, Evidence, judge_markups
 from facekit.shape.faults import DUPLICATE
@@ -152,7 +153,8 @@ class ConsensusLocator(Locator):
         def stage(start: int) -> list[Tensor]:
             some = specimens[start : start + SCANS_PER_STAGE]
             title = "Finding the landmarks" + (f" from scan {start + 1}" if start else "")
-            surveys, heights = zip(*runtime.map(self, look, some, title, threads=all_small(some)), strict=True)
+            threads = all_small(one.media for one in some)
+            surveys, heights = zip(*runtime.map(self, look, some, title, threads=threads), strict=True)
             return [*stacked(list(surveys)), torch.cat(heights)]
 
         starts = range(0, len(specimens), SCANS_PER_STAGE)

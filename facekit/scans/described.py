@@ -1,10 +1,10 @@
 """Preprocessed scans with a descriptor at each vertex, in units of the object's size."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import torch
@@ -12,49 +12,20 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from facekit.options.srilf import SrilfSettings
+from facekit.options.srilf import DESCRIPTORS, SrilfSettings
 from facekit.scans.preprocess import preprocess
-from facekit.scans.spin_images import spin_images
 from facekit.scans.surface import Surface
 
 Descriptor = Callable[[Surface, Tensor], Tensor]
 """Any function from a surface and vertex indices (Q,) to descriptors (Q, ...) that the pose does not change."""
 
 RING = 8
-AXIS_NEIGHBOURS = 20
-OTHER_SIDE = -0.3  # a normal at this cosine or less belongs to the far side of a thin sheet
 BYTES_PER_VERTEX = 480
 
 
-@dataclass(frozen=True)
-class SpinDescriptor:
-    """Spin images, over a support that is thinned to about one point in a cell.
-
-    Two changes make their correlation a better guide. The axis is the mean normal within `axis_smoothing`, since a
-    normal that is 5 degrees off moves the rim by almost a cell. With `balanced`, a cell holds the square root of
-    its area over its circumference; else the few outer cells that the surface crosses outweigh all others.
-    """
-
-    reach: float
-    bins: int
-    support_angle: float
-    axis_smoothing: float
-    balanced: bool
-
-    def __call__(self, surface: Surface, index: Tensor) -> Tensor:
-        support = surface.thinned(0.9 * self.reach / self.bins)
-        points, axes = surface.points[index], surface.normals[index]
-        if self.axis_smoothing:
-            distance, near = support.neighbours.k_nearest(points, AXIS_NEIGHBOURS)
-            normals = support.normals[near]
-            weights = (1 - (distance / self.axis_smoothing).square()).clamp(min=0).square() * support.areas[near]
-            weights *= (normals * axes[:, None]).sum(-1) > OTHER_SIDE
-            axes = normalize((weights[..., None] * normals).sum(1) + 1e-9 * axes, dim=1)
-        images = spin_images(points, axes, support, self.reach, self.bins, math.cos(math.radians(self.support_angle)))
-        if self.balanced:
-            circumference = torch.arange(self.bins + 1).to(images).clamp(min=1 / 3)
-            images = images.clamp_(min=0).div_(circumference[:, None]).sqrt_()
-        return images
+def named_descriptor(settings: SrilfSettings) -> Descriptor:
+    kind = resolve_name(DESCRIPTORS[settings.descriptor])
+    return kind(*(getattr(settings, field.name) for field in fields(kind)))
 
 
 def standardised(descriptors: Tensor) -> Tensor:
@@ -117,10 +88,9 @@ class ScanStore:
         self._last: dict[Path, Surface] = {}
 
     def raw(self, path: Path) -> Surface:
-        if path not in self._last:
-            self._last = {path: Surface.read(path)}
-            self._extents[path] = self._last[path].size
-        return self._last[path]
+        surface = self._last.get(path) or Surface.read(path)
+        self._last, self._extents[path] = {path: surface}, surface.size
+        return surface
 
     def extent(self, path: Path) -> float:
         """The size of the whole scan."""

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -17,9 +18,10 @@ from facekit.labels.mean_shape import mean_shape
 from facekit.locator.base import Locator
 from facekit.locator.runtime import Runtime
 from facekit.options.srilf import SrilfSettings
-from facekit.scans.described import DescribedScan, Descriptor, ScanStore, SpinDescriptor
+from facekit.scans.described import DescribedScan, Descriptor, ScanStore, named_descriptor
 from facekit.scans.lscu import corrected_labels, least_corrections, median_template
 from facekit.scans.srilf_board import log_templates
+from facekit.scans.surface import all_small
 
 Value = TypeVar("Value")
 MEASURED_SCANS = 5
@@ -67,7 +69,7 @@ class DescriptorLocator(Locator):
     """A method that compares descriptors of vertices.
 
     Args:
-        descriptor: Replaces the spin images. A checkpoint holds no code, so set it again after loading one.
+        descriptor: Replaces the one that the settings name. A checkpoint holds no code, so set it again after loading one.
         store: Lets several locators, such as the folds of an experiment, describe each scan once.
     """
 
@@ -92,8 +94,8 @@ class DescriptorLocator(Locator):
                 "This model was learnt with a descriptor of its maker's own, and a checkpoint holds no code. "
                 "Load it in Python, and set its `descriptor` to that function."
             )
-        spin = SpinDescriptor(*(getattr(self.settings, field.name) for field in fields(SpinDescriptor)))
-        return self.store.get(cast(Path, item.media), length, self.settings, self.descriptor or spin, self.device, keep)
+        descriptor = self.descriptor or named_descriptor(self.settings)
+        return self.store.get(cast(Path, item.media), length, self.settings, descriptor, self.device, keep)
 
     def lengths(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
         """(N,) the object's size in the units of each shape (N, L, 3); NaN where its points cannot tell."""
@@ -157,7 +159,10 @@ class DescriptorLocator(Locator):
     ) -> list[Value]:
         """Call `step` with each row of a set to be located or judged. Each set has its own place in the work folder."""
         key = hashlib.sha256(repr(labels.items).encode() + labels.points.tobytes()).hexdigest()[:16]
-        return runtime.cached(f"{description} {key}", lambda: runtime.map(self, step, range(len(labels)), description))
+        # A shared store keeps scans in the order of their coming, and a user's descriptor may not be fit for threads.
+        threads = not self.shares_store and self.descriptor is None and all_small(item.media for item in labels.items)
+        visit = partial(runtime.map, self, step, range(len(labels)), description, threads=threads)
+        return runtime.cached(f"{description} {key}", visit)
 
     def mark(self, scan: DescribedScan, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """One scan's row of `Marks`. A label farther than the tolerance from the surface tells only of the shape."""

@@ -16,7 +16,6 @@ from facekit.labels import LabelSet, Scheme
 from facekit.scans.surface import Surface
 from facekit.shape.faults import frame_changes
 
-SMALL_FILE = 20e6  # bytes; half a million vertices in a binary PLY
 CHECKED_SCANS = 7
 ASTRAY = 0.05  # labels this far from the surface, as a share of their spread, may be in another frame
 CLOSER = 4  # and they are, if a change of frame brings them this many times closer
@@ -68,11 +67,6 @@ def specimens_of(sets: Sequence[LabelSet], scheme: Scheme) -> list[Specimen]:
         )
         for media, found in places.items()
     ]
-
-
-def all_small(specimens: Sequence[Specimen]) -> bool:
-    """Whether memory allows for a scan on each core at once."""
-    return all(one.media.stat().st_size < SMALL_FILE for one in specimens)
 
 
 def fingerprint(surface: Surface) -> int:

@@ -1,5 +1,6 @@
 """A scan made ready for geometry: centred, with outward normals and areas."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,12 @@ from facekit.ops.neighbours import Neighbours
 from facekit.scans.orientation import cloud_normals, mesh_normals
 
 FEWEST_POINTS = 12
+SMALL_FILE = 20e6  # bytes; half a million vertices in a binary PLY
+
+
+def all_small(scans: Iterable[Path | None]) -> bool:
+    """Whether memory allows for one of these scans on each core at once."""
+    return all(path is None or path.stat().st_size < SMALL_FILE for path in scans)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ from facekit.jobs.methods import locator_class
 from facekit.labels import Scheme
 from facekit.locator.checkpoint import load_locator, save_locator
 from facekit.locator.runtime import Runtime
-from facekit.options.srilf import SrilfSettings
+from facekit.options.srilf import DESCRIPTORS, SrilfSettings
 from facekit.scans.described import ScanStore
 from facekit.scans.srilf_locator import SvrLocator, TemplateLocator
 from facekit.synthetic import make_scans
@@ -150,3 +150,24 @@ def test_left_and_right_teeth(data, mirrored_sources, tmp_path):
     locator.learn([teeth.select(np.arange(8))], Runtime())
     assert locator.facts["hands"] == ("both" if mirrored_sources else "either")
     assert locate(locator, teeth.select(np.arange(8, 12)))[1].mean(1).max() < 0.06
+
+
+@dataclass(frozen=True)
+class Heights:
+    bins: int
+
+    def __call__(self, surface, index):
+        near = surface.neighbours.k_nearest(surface.points[index], 20 * self.bins)[1][:, :: self.bins]
+        return ((surface.points[near] - surface.points[index, None]) * surface.normals[index, None]).sum(-1)
+
+
+def test_a_descriptor_takes_one_line_and_travels_with_the_model(faces, tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="Choose from spin"):
+        SrilfSettings(descriptor="heights")
+    monkeypatch.setitem(DESCRIPTORS, "heights", f"{__name__}:Heights")
+    learnt = TemplateLocator(replace(SETTINGS, descriptor="heights", bins=2))
+    learnt.learn([faces[0].select(range(3))], Runtime(), calibrate=False)
+    save_locator(learnt, tmp_path / "model.ckpt")
+    again, target = load_locator(tmp_path / "model.ckpt", locator_class), faces[1].select([0])
+    assert again.templates.shape == (11, 20)
+    np.testing.assert_array_equal(locate(again, target)[0].points, locate(learnt, target)[0].points)
