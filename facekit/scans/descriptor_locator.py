@@ -69,7 +69,7 @@ class DescriptorLocator(Locator):
     """A method that compares descriptors of vertices.
 
     Args:
-        descriptor: Replaces the one that the settings name. A checkpoint holds no code, so set it again after loading one.
+        descriptor: Replaces the settings' own. A checkpoint holds no code, so set it again after loading one.
         store: Lets several locators, such as the folds of an experiment, describe each scan once.
     """
 
