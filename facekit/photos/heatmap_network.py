@@ -32,7 +32,8 @@ from facekit.photos.views import cut_patches, patch_side
 
 VIEWS_AT_FULL_EFFORT = 48_000  # for sets of FULL_SET faces or more; smaller ones get the root of their share
 FULL_SET = 1000
-FACES_PER_BATCH = 8  # on a CPU
+FACES_CUT_AT_ONCE = 8
+PIXELS_AT_ONCE = 8 * 128**2  # of the input, when labelling on a CPU
 BYTES_A_PIXEL = 2000  # of the input, for a doubtful face with all its starts
 SEARCH_FROM = 1.6  # a face gets other starts from this many medians of the held-out faces' doubts
 
@@ -81,7 +82,7 @@ class HeatmapNetwork(Locator):
             runtime.work.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=runtime.work) as file:
             patches = PatchFile(file, side)
-            for rows in photo_batches(faces.items, FACES_PER_BATCH):
+            for rows in photo_batches(faces.items, FACES_CUT_AT_ONCE):
                 some = read_photos(faces.items, rows, read_photo), Similarity(*(part[rows] for part in frames))
                 patches.extend(cut_patches(*some, self.settings.size))
             by_fold = odds * (torch.from_numpy(folds) == torch.arange(self.facts["heads"])[:, None])
@@ -124,7 +125,7 @@ class HeatmapNetwork(Locator):
 
         # Faces with the same heads share a batch, which keeps the batches of each head full.
         order = (heads.long() @ 2 ** torch.arange(heads.shape[1])).argsort(stable=True)
-        most = chunk_size(torch.device(runtime.accelerator), BYTES_A_PIXEL * size**2, FACES_PER_BATCH)
+        most = chunk_size(torch.device(runtime.accelerator), BYTES_A_PIXEL * size**2, PIXELS_AT_ONCE // size**2)
         batches = photo_batches(labels.items, most, order)
         parts = runtime.map(self.eval(), step, batches, description, runtime.network_precision, threads=True)
         return Sighting.join(parts).select(order.argsort())

@@ -115,7 +115,8 @@ def _pursue(errors: Tensor, precision: Tensor, known: Tensor, orders: Tensor) ->
     pull = precision @ flat
     own = torch.where(known[:, None, None], diagonal_blocks(precision, 2), eye).inverse()
     surprise = (own @ pull.view(count, landmarks, 2, 1))[..., 0]
-    after = diagonal_blocks(freed - freed @ precision @ freed, 2)
+    after, slipped = errors.new_zeros(count, landmarks, 2, 2), size.any(1)
+    after[slipped] = diagonal_blocks(freed[slipped] - freed[slipped] @ precision[slipped] @ freed[slipped], 2)
     resolved = torch.ones_like(size[:, 0], dtype=torch.bool).index_fill(0, rows, False)
     surprise = surprise.masked_fill((size == 1)[..., None], 0)
     return Slips((freed @ pull).view_as(errors), size, suspicion, after, pull.view_as(errors), surprise, resolved)
@@ -125,15 +126,21 @@ def _run_shifts(precision: Tensor, pull: Tensor, orders: Tensor, first: Tensor, 
     """For every run of every order, from running sums: its best shift (N, R, 2), that shift's squared Mahalanobis
     length (N, R), and the log of the peak of its density (N, R) on a sound face, times 2 pi."""
     pad, parts = torch.nn.functional.pad, []
+    entries = torch.stack([precision[:, ::2, ::2], precision[:, ::2, 1::2], precision[:, 1::2, 1::2]], 1)
+    side, end = pull.shape[1] + 1, last + 1
     for order in orders:
-        sums = pad(pull[:, order].cumsum(1), (0, 0, 1, 0))
-        entries = torch.stack([precision[:, ::2, ::2], precision[:, ::2, 1::2], precision[:, 1::2, 1::2]], 1)
-        table = pad(entries[:, :, order][..., order].cumsum(2).cumsum(3), (1, 0, 1, 0))
-        end = last + 1
-        block = table[..., end, end] - table[..., first, end] - table[..., end, first] + table[..., first, first]
-        parts.append(torch.cat([block, (sums[:, end] - sums[:, first]).mT], 1))
+        sums = pad(pull[:, order].cumsum(1), (0, 0, 1, 0)).mT
+        table = pad(_picked(entries.index_select(2, order), order).cumsum_(3).cumsum_(2), (1, 0, 1, 0))
+        corner = table.diagonal(dim1=2, dim2=3).contiguous()
+        blocks = (corner[..., None] + corner[..., None, :]).sub_(table).sub_(table.mT).flatten(2)
+        parts.append(torch.cat([_picked(blocks, first * side + end), _picked(sums, end) - _picked(sums, first)], 1))
     xx, xy, yy, x, y = torch.cat(parts, 2).unbind(1)
     xx, yy = xx + 1 / SLIP_LENGTH**2 / 100, yy + 1 / SLIP_LENGTH**2 / 100
     determinant = xx * yy - xy * xy
     shifts = torch.stack([yy * x - xy * y, xx * y - xy * x], -1) / determinant[..., None]
     return shifts, shifts[..., 0] * x + shifts[..., 1] * y, determinant.log() / 2
+
+
+def _picked(values: Tensor, columns: Tensor) -> Tensor:
+    """`values[..., columns]`, several times as fast."""
+    return values.gather(-1, columns.expand(*values.shape[:-1], -1))
