@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -88,7 +88,7 @@ class Network(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """The features for the heads, from RGB images (B, 3, S, S) in 0..1. The stem never learns."""
-        conv, norm = self.stem
+        conv, norm = cast(tuple[Any, Any], self.stem)
         statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
         weight, bias = fuse_conv_bn_weights(conv.weight, None, *statistics)
         images = (images - 0.45).contiguous(memory_format=torch.channels_last)

@@ -38,8 +38,10 @@ class WordIndex:
         self.faces, self.scales, self.grid = words.shape[:3]
         bins, features = vocabulary_size * self.scales * self.grid, words[0].numel()
         chunks = words.split(max(FEATURES_AT_ONCE // features, 1))
-        counts = sum(self._keys(chunk).flatten().bincount(minlength=bins) for chunk in chunks)
-        self.starts = pad(torch.cumsum(counts, 0), (1, 0)).int()
+        counts = words.new_zeros(bins, dtype=torch.long)
+        for chunk in chunks:
+            counts += self._keys(chunk).flatten().bincount(minlength=bins)
+        self.starts = pad(counts.cumsum(0), (1, 0)).int()
         self.face, self.place = words.new_empty(2, words.numel())
         # A counting sort, chunk by chunk: one sort of everything would need four times the index's memory.
         free = self.starts[:-1].long()
