@@ -1,4 +1,4 @@
-"""Eq. 2 as a linear programme for HiGHS: the oracle of the tests and the peer of benchmarks/matching.py."""
+"""Eq. 2 as a linear programme for HiGHS: the tests' oracle and the peer in benchmarks/speed/photo_kernels.py."""
 
 import numpy as np
 from scipy import sparse
