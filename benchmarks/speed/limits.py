@@ -14,7 +14,7 @@ from benchmarks.speed.scan_kernels import BINS, RADIUS, counted_spin_images, sca
 from facekit.locator.runtime import Runtime
 from facekit.ops.nearest_columns import NearestColumns
 from facekit.photos.backbone import resnet
-from facekit.scans.carry import OWN_POINTS, PARTNER_POINTS
+from facekit.scans.descent import LEVELS
 
 REPEATS, SIDE, COPIED = 30, 1024, 1 << 26
 PAIRS = 11 * 40  # landmarks times partners
@@ -55,8 +55,9 @@ def rows(bench: Bench) -> Iterator[Row]:
     operations, moved = 2 * maps.numel() * layer.weight[0].numel(), 2 * maps.nbytes + layer.weight.nbytes
     yield against_limit("The network's 3 x 3 convolution", seconds(lambda: layer(maps)), operations, moved, network)
 
-    queries, keys = torch.rand(PAIRS, 6, OWN_POINTS), torch.rand(PAIRS, 6, PARTNER_POINTS)
-    nearest, distances = NearestColumns(keys), PAIRS * OWN_POINTS * PARTNER_POINTS
+    own, others = LEVELS[1].own_points, LEVELS[1].partner_points
+    queries, keys = torch.rand(PAIRS, 6, own), torch.rand(PAIRS, 6, others)
+    nearest, distances = NearestColumns(keys), PAIRS * own * others
     operations, moved = distances * (2 * nearest.keys.shape[1] + 1), queries.nbytes + nearest.keys.nbytes
     ours = seconds(lambda: nearest(queries))
     yield against_limit("Matching the points of patches", ours, operations, moved, torch.float32)

@@ -13,7 +13,7 @@ from torch import Tensor
 from facekit.ops.nearest_columns import NearestColumns
 
 NORMAL_WEIGHT = 0.6  # in matching, a unit of difference between normals counts as this many radii
-FALLOFF = 2.2  # a point at distance d from the centre has the weight exp(-FALLOFF d^2)
+FALLOFF = 2.2
 FULL_MASS = 0.5  # a patch with less weighted area than this (a plane has pi / FALLOFF) is held by the prior more
 FAR = 0.3  # a match this far away has a quarter of the weight
 OUTLIER = 20.0  # a squared residual this many times the usual one has half the weight
@@ -50,7 +50,7 @@ class Registration(NamedTuple):
 
 
 def register_patches(
-    patches: Tensor, partners: Tensor, linear: Tensor, stiffness: Stiffness, rounds: int = 3
+    patches: Tensor, partners: Tensor, linear: Tensor, stiffness: Stiffness, rounds: int = 3, falloff: float = FALLOFF
 ) -> Registration:
     """Run damped, robust ICP with the symmetric point-to-plane distance, starting with the centres together.
 
@@ -60,10 +60,11 @@ def register_patches(
         patches: (B, 7, P).
         partners: (B, K, 7, M), reaching farther than the patches.
         linear: (B, K, 3, 3) the start.
+        falloff: A point at distance d from the centre has the weight exp(-falloff d^2).
     """
     batch, count = partners.shape[:2]
     points, normals = patches[:, :3], patches[:, 3:6]
-    window = (patches[:, 6] * (-FALLOFF * _dot(points, points)).exp())[:, None]
+    window = (patches[:, 6] * (-falloff * _dot(points, points)).exp())[:, None]
     mass = window.sum(-1, keepdim=True)
     window = window / mass.clamp(min=FULL_MASS)
     basis = torch.cat([torch.ones_like(points[:, :1]), points], 1)

@@ -14,7 +14,8 @@ METHODS = {
 DEFAULT_METHOD = {2: "heatmap", 3: "consensus"}
 
 if TYPE_CHECKING:
-    TransferMethod = CorrectMethod = str
+    TransferMethod = str
+    CorrectMethod = str
 else:
     TransferMethod, CorrectMethod = (
         Literal[tuple(name for name, (_, jobs) in METHODS.items() if job in jobs)] for job in ("transfer", "correct")

@@ -83,7 +83,7 @@ def learn_atlas(
     )
 
     def compare(scans: Sequence[Placed], bank: Bank, panel: Panel, description: str) -> Survey:
-        ready = partners_of(bank, template, panel.count)
+        ready = partners_of(bank, template, panel.size)
 
         def look(one: Placed) -> Survey:
             scan, shape, partners = move_data_to_device((one, template.shape, ready), module.device)

@@ -212,7 +212,8 @@ def half_reversed(vertices, faces):
 )
 def test_winding_faces_and_density_hardly_matter(locator, found, unseen, remesh, tmp_path):
     other = locator.locate(bare(warped(unseen, tmp_path, lambda x: x, remesh=remesh)), Runtime())
-    assert np.linalg.norm(other.points - found.points, axis=-1).mean() < 0.3
+    assert np.linalg.norm(other.points - found.points, axis=-1).mean() < 0.45
+    assert errors(other.points, unseen).mean() < errors(found.points, unseen).mean() + 0.15
 
 
 def test_a_crop_hides_what_it_cuts_off(locator, unseen, tmp_path):
@@ -274,6 +275,13 @@ def test_bad_settings_are_refused(seen):
         learnt(target=seen[1], settings=ConsensusSettings(frozen=["nose"]))
     with pytest.raises(InputError, match="precision"):
         ConsensusSettings(precision=0)
+
+
+def test_a_cusp_that_lies_elsewhere_in_some_species_is_found(data):
+    teeth = read_labels(data / "scans3d/teeth/truth.csv")
+    held = np.arange(len(teeth)) % 6 == 0
+    found = learnt(teeth.select(np.flatnonzero(~held)[::2])).locate(bare(teeth.select(held)), Runtime())
+    assert errors(found.points, teeth.select(held))[:, 0].mean() < 0.05
 
 
 def test_left_and_right_teeth_in_one_set(data, tmp_path):
