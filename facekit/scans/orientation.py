@@ -70,18 +70,21 @@ def outward(places: Array, vectors: Array, areas: Array, part: Index) -> Array:
 
 def mesh_normals(points: Array, faces: Index) -> tuple[Array, Array, Index]:
     """Outward normals (V, 3), not yet of unit length, areas (V,), and the faces (F, 3) wound to match."""
-    corners = np.ascontiguousarray(faces.T)
+    corners = np.ascontiguousarray(faces.T, np.int32)
     signs, part = agree(len(faces), *_adjacent(corners, len(points)))
     axes = np.ascontiguousarray(points.T)
     first, second, third = (axes.take(corner, 1) for corner in corners)
     second -= first
     third -= first
-    vectors = np.cross(second, third, axis=0).copy("C") * (signs / 6)
-    first += (second + third) / 3
-    del second, third
+    vectors = np.stack([second[i - 2] * third[i - 1] - second[i - 1] * third[i - 2] for i in range(3)])
+    vectors *= signs / 6
+    second += third
+    first += second / 3
+    del second, third, axes, corners
     areas = np.sqrt(np.einsum("df,df->f", vectors, vectors))
     turns = outward(first, vectors, areas, part)
     vectors *= turns
+    del first
     touched = csr_array(
         (np.ones(faces.size), faces.ravel(), np.arange(0, faces.size + 1, 3)), (len(faces), len(points))
     )
@@ -90,13 +93,15 @@ def mesh_normals(points: Array, faces: Index) -> tuple[Array, Array, Index]:
     return sums[:, :3], sums[:, 3], np.where(backward[:, None], faces[:, ::-1], faces) if backward.any() else faces
 
 
-def _adjacent(corners: Index, count: int) -> tuple[Index, Index, NDArray[np.int8]]:
+def _adjacent(corners: NDArray[np.int32], count: int) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.int8]]:
     """The pairs of faces (3, F) that share an edge, and 1 where they are wound alike, else -1."""
     start, end = corners.ravel(), np.roll(corners, -1, 0).ravel()
-    keys, forward = np.minimum(start, end) * count + np.maximum(start, end), start < end
-    order = keys.argsort()
+    keys, forward = np.minimum(start, end) * np.int64(count), start < end
+    keys += np.maximum(start, end)
+    order = keys.argsort().astype(np.int32)
     keys = keys[order]
     shared = np.flatnonzero(keys[1:] == keys[:-1])
+    del keys, end
     first, second, face = order[shared], order[shared + 1], np.tile(np.arange(corners.shape[1], dtype=np.int32), 3)
     return face[first], face[second], 2 * (forward[first] != forward[second]).view(np.int8) - 1
 
