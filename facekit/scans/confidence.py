@@ -8,7 +8,8 @@ from torch import Tensor
 from facekit.ops.patch_registration import FULL_MASS
 from facekit.scans.survey import Survey
 
-UNSEEN = 1.2  # error that all partners share, so that it shows in no disagreement; as a multiple of what shows
+AVERAGED = 0.8  # of the partners' scatter is left in their weighted mean
+UNSEEN = 1.8  # error that all partners share, so that it shows in no disagreement; as a multiple of what shows
 LEAST_ERROR = 0.005  # along each axis, in units of the object's size
 LONE_ERROR = 0.05  # of a single partner, whose error no disagreement can show
 LOST_ERROR = 0.5
@@ -64,5 +65,5 @@ def assess(survey: Survey, usual: Usual, usual_fit: Tensor) -> Confidence:
         | bare.all(1)
     )
     floor = LEAST_ERROR**2 + (LONE_ERROR / survey.partners.clamp(min=1)).square() + LOST_ERROR**2 * lost[:, None]
-    covariance = survey.covariance + floor[..., None, None] * torch.eye(3)
+    covariance = AVERAGED * survey.covariance + floor[..., None, None] * torch.eye(3)
     return Confidence(covariance * strange.clamp(min=1)[..., None, None], strange > UNUSUAL, bare, lost)
