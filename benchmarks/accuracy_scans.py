@@ -149,6 +149,7 @@ CHECKS = {
     "pelvis-markups": lambda work, seed: pelvis_markups(),
     "transfer-faces": lambda work, seed: transfer(*read_pair(simulated(work, seed)), 3),
     "transfer-clean-faces": lambda work, seed: transfer(*read_pair(simulated(work, seed), "clean_labels"), 3),
+    "transfer-true-faces": lambda work, seed: transfer(*read_pair(simulated(work, seed), "truth"), 3),
     "transfer-pelvis": lambda work, seed: transfer(*read_pair(SCANS / "pelvis"), 5),
     "transfer-teeth": lambda work, seed: transfer(*read_pair(SCANS / "teeth"), 5),
 }

@@ -49,7 +49,7 @@ def dense_scan(bench: Bench, vertices: int) -> tuple[Path, int]:
     first = read_mesh(sets["labels"].items[0].media)
     mesh, path = Trimesh(first.vertices, first.faces, process=False), folder / "scans" / "dense.ply"
     while (missing := vertices - len(mesh.vertices)) > 0:
-        mesh = mesh.subdivide(np.arange(min(len(mesh.faces), missing)))
+        mesh = mesh.subdivide(np.arange(min(len(mesh.faces), missing * 2 // 3 + 1)))  # each adds 1.5 or more
     path.parent.mkdir(parents=True)
     mesh.export(path)
     item = replace(sets["labels"].items[0], id=path.stem, media=path)
