@@ -9,6 +9,7 @@ from facekit.ops.patch_registration import FULL_MASS
 from facekit.scans.survey import Survey
 
 AVERAGED = 0.8  # of the partners' scatter is left in their weighted mean
+FEW_PARTNERS = 6  # the scatter of fewer understates the error
 UNSEEN = 1.8  # error that all partners share, so that it shows in no disagreement; as a multiple of what shows
 LEAST_ERROR = 0.005  # along each axis, in units of the object's size
 LONE_ERROR = 0.05  # of a single partner, whose error no disagreement can show
@@ -65,5 +66,6 @@ def assess(survey: Survey, usual: Usual, usual_fit: Tensor) -> Confidence:
         | bare.all(1)
     )
     floor = LEAST_ERROR**2 + (LONE_ERROR / survey.partners.clamp(min=1)).square() + LOST_ERROR**2 * lost[:, None]
-    covariance = AVERAGED * survey.covariance + floor[..., None, None] * torch.eye(3)
+    share = (FEW_PARTNERS / survey.partners.clamp(min=1)).clamp(min=AVERAGED)[..., None, None]
+    covariance = share * survey.covariance + floor[..., None, None] * torch.eye(3)
     return Confidence(covariance * strange.clamp(min=1)[..., None, None], strange > UNUSUAL, bare, lost)

@@ -27,6 +27,7 @@ from facekit.shape.faults import DUPLICATE
 from facekit.shape.label_noise import radius90
 
 SCANS_PER_STAGE = 500  # a stopped run resumes after the last whole stage
+UNDECIDED = 0.2  # in the logarithm of the misfit; a scan whose two best placements are closer counts as lost
 LOST = "facekit could not find the object on this scan"
 
 
@@ -148,7 +149,10 @@ class ConsensusLocator(Locator):
                 (survey_scan(placed, template.shape, bank(), Panel(count), exact=exact), placed.heights)
                 for placed in place_specimen(specimen, template)
             ]
-            return min(rivals, key=lambda rival: rival[0].overall_misfit)
+            (best, heights), *others = sorted(rivals, key=lambda rival: rival[0].overall_misfit)
+            if others and others[0][0].overall_misfit - best.overall_misfit < UNDECIDED:
+                best = best._replace(fit=0 * best.fit)
+            return best, heights
 
         def stage(start: int) -> list[Tensor]:
             some = specimens[start : start + SCANS_PER_STAGE]

@@ -99,7 +99,10 @@ class Template(NamedTuple):
         return self.leaders(refine(self.cloud, surface, rough, FINE_ROUNDS), hints)
 
     def leaders(self, found: Placements, hints: Tensor, share: float = RIVAL_SHARE) -> Placements:
-        """The best placements, best first, that differ from one another and reach a `share` of the best one's merit."""
+        """The best placements, best first, that differ from one another.
+
+        With a `share` above 0, they also reach that much of the best one's merit, and the hints do not rule them out.
+        """
         gaps = (found.motion.inverse()(hints) - self.shape).norm(dim=-1).nanmedian(-1).values.nan_to_num()
         agreement = 0.8 + 0.2 * (-(gaps / HINT_REACH).square()).exp()
         merit = found.fit * agreement * torch.where(found.rotation.det() < 0, MIRRORED_SHARE, 1)
@@ -107,7 +110,8 @@ class Template(NamedTuple):
         found = found.take(order)
         places = found.motion(self.cloud[:SCREEN_POINTS, :3]).flatten(1)
         repeated = torch.cdist(places, places) < SAME_PLACE * SCREEN_POINTS**0.5 * found.scale
-        return found.take((~repeated.tril(-1).any(1) & (merit >= share * merit[0])).nonzero()[:FINALISTS, 0])
+        close = (merit >= share * merit[0]) & (share * (gaps[order] - gaps[order[:1]]) < AGREED)
+        return found.take((close & ~repeated.tril(-1).any(1)).nonzero()[:FINALISTS, 0])
 
     def reflection(self) -> Similarity:
         """The mirroring that takes each landmark to its partner."""

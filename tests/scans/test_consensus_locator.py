@@ -236,6 +236,18 @@ def test_another_object_is_flagged_and_never_confident(locator, unseen, tmp_path
     assert found.radius90.min() > 20
 
 
+def test_a_scan_with_two_faces_is_flagged_unless_a_known_point_decides(locator, unseen, tmp_path):
+    def twice(vertices, faces):
+        return Trimesh(np.r_[vertices, vertices + np.array([260, 0, 0])], np.r_[faces, faces + len(vertices)])
+
+    pair = warped(unseen, tmp_path, lambda x: x, remesh=twice)
+    assert locator.locate(bare(pair), Runtime()).flags == {0: LOST}
+    for shift in (0, 260):
+        truth = replace(pair, points=pair.points + np.array([shift, 0, 0]))
+        found = locator.locate(truth.keep(np.arange(11)[None] == 0), Runtime())
+        assert not found.flags and errors(found.points, truth).mean() < 1.7
+
+
 def test_sources_with_no_landmark_in_common_are_merged(faces, unseen):
     truth = faces[0]
     upper, lower = (Scheme(names) for names in (truth.scheme.names[:6], truth.scheme.names[6:]))
