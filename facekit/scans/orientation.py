@@ -117,7 +117,8 @@ def cloud_normals(points: Array) -> tuple[Array, Array]:
         spread, axes = torch.linalg.eigh(near.mT @ near)
         normal_blocks.append(axes[..., 0])
         flat_blocks.append(1 - spread[:, 0] / spread[:, 1].clamp(min=1e-300))
-        area_blocks.append(torch.pi * distance[:, -1].square() / (index.shape[1] - 1))
+        # The disc out to the k-th neighbour holds about k + 1/2 points, within a tenth on a grid and at random.
+        area_blocks.append(2 * torch.pi * distance.square().sum(1) / (index.shape[1] ** 2 - 1))
         index_blocks.append(index[:, 1:].int())
     normals, areas, index, flat = map(torch.cat, (normal_blocks, area_blocks, index_blocks, flat_blocks))
     votes = []

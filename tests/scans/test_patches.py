@@ -30,7 +30,7 @@ def test_every_level_holds_the_area_of_a_disc(mesh, cloud):
         distances = patch[:3].norm(dim=0)
         assert (distances.diff() > -1e-3).all()
         assert float((patch[6] * (-2 * distances**2).exp()).sum()) == pytest.approx(
-            np.pi / 2, rel=0.3 if cloud else 0.1
+            np.pi / 2, rel=0.2 if cloud else 0.1
         )
 
 

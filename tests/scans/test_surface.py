@@ -20,7 +20,7 @@ def test_a_torus_faces_outward_whatever_its_winding(reversed_share):
     faces = None if reversed_share is None else wound(torus.faces, reversed_share)
     surface = Surface.from_arrays(torus.vertices + 1500, faces)
     assert (surface.normals.numpy() * torus.vertex_normals).sum(1).min() > 0.98
-    assert float(surface.areas.sum()) == pytest.approx(torus.area, rel=0.3 if faces is None else 1e-5)
+    assert float(surface.areas.sum()) == pytest.approx(torus.area, rel=0.15 if faces is None else 1e-5)
     assert faces is None or np.array_equal(surface.faces, torus.faces)
     np.testing.assert_allclose(surface.world(surface.points), torus.vertices + 1500, atol=1e-6, rtol=0)
 
