@@ -155,7 +155,7 @@ def _sharpened(placed: Sequence[Placed], first: Tensor, judged: Judgement, check
     bank = _bank(placed, anchors, judged.labels.float().where(usable & ~wrong[..., None], torch.nan))
     deviation = torch.linalg.eigvalsh(judged.scatter)[:, 1].sqrt().float()
     unbiased = unbiased_offsets(bank.offsets, bank.patches, deviation)
-    return bank._replace(offsets=unbiased.where(~(judged.afloat | judged.unlocatable)[:, None, None], bank.offsets))
+    return bank._replace(offsets=unbiased.where((judged.clicked & ~judged.unlocatable)[:, None, None], bank.offsets))
 
 
 def _robust_mean(offsets: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ LEAST_ERROR = 0.005  # along each axis, in units of the object's size
 LONE_ERROR = 0.05  # of a single partner, whose error no disagreement can show
 LOST_ERROR = 0.5
 UNUSUAL = 4.0  # times the usual misfit
-AFLOAT = 0.025  # a landmark whose labels usually lie this far from the surface is not on it
+CLICKED = 0.007  # a landmark whose labels usually lie farther from the surface is never snapped to it
 BARE = 0.25  # of the usual amount of surface
 LOST_FIT = 0.3  # of the template's usual fit
 LOST_MISFIT = 5.0  # times the usual misfit of large patches, if the template fits as usual; less as it fits worse
@@ -35,7 +35,7 @@ class Usual(NamedTuple):
         misfit, mass = (part.where(seen, torch.nan).nanmedian(0).values for part in (survey.misfit, survey.mass))
         few = seen.sum(0) < PRIOR_SCANS
         misfit = misfit.where(~few, PRIOR_MISFIT).clamp(min=PRIOR_MISFIT / 20)
-        return Usual(misfit.float(), mass.fmax(survey.mass.amin(0)).float(), heights.nanmedian(0).values > AFLOAT)
+        return Usual(misfit.float(), mass.fmax(survey.mass.amin(0)).float(), heights.nanmedian(0).values > CLICKED)
 
 
 class Confidence(NamedTuple):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from facekit.labels import LabelSet
 from facekit.ops.procrustes import Similarity
-from facekit.scans.confidence import AFLOAT, UNSEEN, Confidence
+from facekit.scans.confidence import CLICKED, UNSEEN, Confidence
 from facekit.scans.grounding import grounded
 from facekit.scans.survey import Survey
 from facekit.shape.faults import DUPLICATE, Faults, find_faults
@@ -20,6 +20,7 @@ from facekit.shape.label_noise import NoiseModel, fit_noise, mean_length, radius
 SLIP, OFF_SURFACE, UNCHECKED = "slip", "off the surface", "not checked"
 UNUSUAL, NO_SURFACE = "unusual anatomy: label kept", "no surface here: label kept"
 TOLERANCE, MOST_TOLERANCE = 1.5, 0.35  # in radius90 of a sound label's disagreement, and in the object's size
+AFLOAT = 0.025  # the labels of a landmark that usually lies this far from the surface are not moved
 OFF = 0.04, 6.0  # a label is off the surface beyond this height, and this many times its landmark's usual one
 LOOSE = 0.68  # a landmark whose usual slack is greater cannot be located by the surface
 VAGUE = 5.0  # nor can one whose labels disagree this many times more than those of a typical landmark
@@ -40,7 +41,8 @@ class Judgement:
         moved: (N, L) whether `position` differs from the label as it was given.
         noise: (L,) mean error of sound labels.
         scatter: (L, 3, 3) their covariance.
-        afloat, unlocatable: (L,) landmarks that lie off the surface, and that the surface does not fix.
+        clicked, afloat: (L,) landmarks whose labels lie on the surface, and far off it.
+        unlocatable: (L,) those that the surface does not fix.
     """
 
     labels: Tensor
@@ -53,6 +55,7 @@ class Judgement:
     noise: Tensor
     scatter: Tensor
     faults: Faults
+    clicked: Tensor
     afloat: Tensor
     unlocatable: Tensor
 
@@ -90,7 +93,7 @@ def judge_markups(data: LabelSet, evidence: Evidence, mirror: Tensor, precision:
 
     heights = heights.where(~spoilt, torch.nan)
     usual_height = heights.nanmedian(0).values.nan_to_num()
-    afloat = usual_height > AFLOAT
+    afloat, clicked = usual_height > AFLOAT, usual_height <= CLICKED
     off = (heights > (OFF[1] * usual_height).clamp(min=OFF[0])) & ~afloat & ~confidence.bare
     sound = labels.where(~(off | confidence.bare | copy[:, None])[..., None], torch.nan)
     noise = fit_noise(sound, estimate, covariance, tangents)
@@ -109,7 +112,8 @@ def judge_markups(data: LabelSet, evidence: Evidence, mirror: Tensor, precision:
     emptied = spoilt & found.score.isnan()
     excused = (confidence.unusual | confidence.bare) & ~off
     trusted = excused | afloat | (unlocatable & ~off)
-    position = grounded(found.position, survey.points, survey.ground).where(~trusted[..., None], labels)
+    position = grounded(found.position, survey.points, survey.ground).where(clicked[:, None], found.position)
+    position = position.where(~trusted[..., None], labels)
     position, kept = position.where(~emptied[..., None], estimate), ~checked | (trusted & ~spoilt)
     unseen = UNSEEN * confidence.covariance
     own_radius = radius90(noise.covariance + unseen)
@@ -142,6 +146,7 @@ def judge_markups(data: LabelSet, evidence: Evidence, mirror: Tensor, precision:
         noise=mean_length(noise.covariance).expand_as(score).where(checked, torch.nan).nanmedian(0).values,
         scatter=scatter,
         faults=faults,
+        clicked=clicked,
         afloat=afloat,
         unlocatable=unlocatable,
     )

@@ -17,6 +17,7 @@ from facekit.locator.runtime import Runtime
 from facekit.options.consensus import ConsensusSettings
 from facekit.scans import weighing
 from facekit.scans.consensus_locator import LOST, ConsensusLocator
+from facekit.scans.surface import Surface
 from facekit.shape import faults
 from facekit.synthetic import make_scans
 
@@ -148,6 +149,21 @@ def test_landmarks_off_the_surface_or_on_no_feature_stay(seen):
     np.testing.assert_array_equal(verdict.corrected[:, -2:], labels.points[:, -2:])
     assert [warning.split(": ")[1] for warning in verdict.warnings] == ["inside.", "mole."]
     assert weighing.OFF_SURFACE not in verdict.reason
+
+
+def test_a_landmark_just_under_the_surface_is_not_snapped_to_it(seen, unseen):
+    def sunk(labels):
+        point, points = labels.scheme.index["prn"], labels.points.copy()
+        for shape, item in zip(points, labels.items, strict=True):
+            surface = Surface.read(item.media)
+            shape[point] -= 0.8 * surface.normals[surface.neighbours.nearest(surface.local(shape[point]))[1]].numpy()
+        return replace(labels, points=points), (points - labels.points)[:, point]
+
+    (labels, inward), (target, down), point = sunk(seen[0]), sunk(unseen), unseen.scheme.index["prn"]
+    locator = learnt(target=labels)
+    moves = (locator.judge(labels, Runtime()).corrected - labels.points)[:, point]
+    assert abs((moves * inward).sum(1).mean()) / 0.8 < 0.15
+    assert abs((locator.locate(bare(target), Runtime()).points - target.points)[0, point] @ down[0]) / 0.8 < 0.3
 
 
 def test_frozen_landmarks_stated_precision_and_sliding_points(locator, seen, monkeypatch):
