@@ -47,7 +47,7 @@ def races(bench: Bench, title: str, source: Path, target: Path) -> Iterator[Row]
 
 
 def small_jobs(bench: Bench, source: Path, target: Path) -> Iterator[Row]:
-    labels, bare = bench.scratch / "few.csv", bench.scratch / "bare.csv"
+    labels, bare = source / "few.csv", target / "bare.csv"
     few, new = (read_labels(folder / "labels.csv").select(range(SMALL)) for folder in (source, target))
     write_table(few, labels)
     write_table(new.keep(~new.placed), bare)

@@ -172,6 +172,9 @@ def _read_trimesh(path: Path) -> Parts:
             points = np.asarray(part.vertices)
             points = points if np.array_equal(pose, np.eye(4)) else points @ pose[:3, :3].T + pose[:3, 3]
             parts.append((points, getattr(part, "faces", ()), colours))
+    # trimesh's objects refer to themselves, so their arrays would wait for the garbage collector, which counts objects.
+    for holder in (*scene.geometry.values(), scene):
+        vars(holder).clear()
     if sum(len(part[0]) for part in parts) < counts[0] or sum(np.size(part[1]) for part in parts) < 3 * counts[1]:
         raise InputError(f"is cut short: its header announces {counts[0]:,} vertices and {counts[1]:,} faces.")
     return parts

@@ -1,6 +1,8 @@
+import gc
 import gzip
 import os
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -124,3 +126,18 @@ def test_text_as_other_programs_save_it(tmp_path, name):
     (tmp_path / name).write_bytes(SAVED[name](mesh := bone()[0]))
     found = read_mesh(tmp_path / name)
     np.testing.assert_allclose(found.vertices[found.faces], mesh.triangles, atol=1e-5)
+
+
+@pytest.mark.parametrize("suffix", ["ply", "obj", "stl", "glb", "off"])
+def test_reading_leaves_nothing_for_the_garbage_collector(suffix, tmp_path):
+    path = tmp_path / f"ball.{suffix}"
+    trimesh.creation.icosphere(5).export(path)
+    size = read_mesh(path).faces.nbytes
+    gc.disable()
+    tracemalloc.start()
+    try:
+        read_mesh(path)
+        assert tracemalloc.get_traced_memory()[0] < size / 4
+    finally:
+        tracemalloc.stop()
+        gc.enable()
