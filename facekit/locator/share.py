@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
+from threadpoolctl import threadpool_limits
 
 
 class Share(ExitStack):
@@ -43,8 +44,10 @@ def thread_map(threads: int) -> Iterator[Callable[[Callable[[Any], Any], Sequenc
 
         return pool.map(one, batches)
 
-    try:
-        yield run
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(cores)
+    # After each product of NumPy's, its idle threads would spin on the cores that the other batches need.
+    with threadpool_limits(1, "blas"):
+        try:
+            yield run
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(cores)
