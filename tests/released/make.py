@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 
 import facekit
+from facekit.io.formats import read_labels
 from facekit.io.run_folder import read_result
 from facekit.photos.network import Network
 from facekit.review.session import Session
@@ -21,6 +22,7 @@ HEATMAP = {"backbone": "none", "size": 64, "batch_size": 8, "effort": 0.2, "fold
 VOTING = {"resolution": 48, "stride": 16, "patches": (32, 56), "words": 64, "voters": 20, "held_out": 6}
 SRILF = {"size": 43.0, "calibration_scans": 4, "bins": 4}
 CONSENSUS = {"references": 4, "partners": 6}
+EXPORTS = {"as_yolo": ("heatmap", "yolo"), "as_pts": ("voting", "pts"), "as_slicer": ("template", "slicer")}
 
 
 def keep_the_network_small():
@@ -79,11 +81,15 @@ def main(home, archive):
         seen[f"{name}/old_points"] = result.old_points
         if result.suspects:
             seen |= {f"{name}/score": result.suspects.score, f"{name}/reason": result.suspects.reason.astype(str)}
+    for name, (data, form) in EXPORTS.items():
+        facekit.convert(home / data, home / name, to=form)
+        labels = read_labels(home / name)
+        seen |= {f"{name}/{array}": getattr(labels, array) for array in ("points", "status")}
     np.savez(home / "seen.npz", **seen)
 
     def wanted(entry):
         entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
-        return None if Path(entry.name).name in ("again", "tensorboard", "report.html") else entry
+        return None if Path(entry.name).name in ("again", "tensorboard") else entry
 
     with tarfile.open(archive, "w:xz", preset=9) as file:
         file.add(home, ".", filter=wanted)
