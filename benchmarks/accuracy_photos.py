@@ -56,7 +56,7 @@ def score_correction(title, result, name, truth):
         if rows.any():
             seen = np.isfinite(before) & rows[:, None]
             wrong = before[seen] >= WRONG_FROM
-            ranking = f", AP {average_precision(result.suspects.score[seen], wrong):.3f}" if wrong.any() else ""
+            ranking = f", AP {average_precision(result.ranking.score[seen], wrong):.3f}" if wrong.any() else ""
             print(f"{title}, {scope}: {before[seen].mean():.3f} to {after[seen].mean():.3f}{ranking}")
 
 

@@ -20,7 +20,7 @@ from scipy.spatial.distance import pdist
 from trimesh import Trimesh
 
 from facekit.io.formats import read_labels
-from facekit.io.meshes import read_mesh
+from facekit.io.media.meshes import read_mesh
 from facekit.jobs.cross_validation import cross_validate
 from facekit.jobs.transfer import fill
 from facekit.labels import LabelSet

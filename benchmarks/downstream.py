@@ -23,8 +23,8 @@ import facekit
 from facekit.downstream.data_module import LandmarkDataModule
 from facekit.downstream.detector import SmallDetector
 from facekit.experiments.dlib_rival import check_dlib, label_with_dlib
-from facekit.io.coco import write_coco
 from facekit.io.formats import read_labels
+from facekit.io.label_formats.coco import write_coco
 from facekit.labels import LabelSet
 from facekit.labels.merge import merge
 from facekit.labels.scheme_file import corners

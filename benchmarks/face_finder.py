@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from facekit.io.face_finder import find_faces
 from facekit.io.formats import read_labels
+from facekit.io.media.face_finder import find_faces
 
 DATA = Path(os.environ.get("FACEKIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 

@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facekit.io.formats import read_labels
-from facekit.io.result import Result
-from facekit.io.reviewed import Reviewed
 from facekit.io.run_folder import read_result
+from facekit.io.runs.result import Result
+from facekit.io.runs.reviewed import Reviewed
 from facekit.labels import LabelSet, Status
 from facekit.metrics.errors import aligned, coverage, error_unit, matching_rows
 from facekit.review.queue import Filter, Queue

@@ -5,17 +5,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ParamSpec
+from typing import TYPE_CHECKING, Any
 
 from facekit.options.convert import ConvertOptions
 from facekit.options.jobs import AuditOptions, CorrectOptions, TransferOptions
 from facekit.options.plain import normalised
 
 if TYPE_CHECKING:
-    from facekit.io.result import Result
+    from facekit.io.runs.result import Result
     from facekit.jobs.convert import Conversion
-
-Arguments = ParamSpec("Arguments")
 
 
 def _with_files(options: Any) -> Any:
@@ -34,7 +32,7 @@ def _with_files(options: Any) -> Any:
     return replace(options, **{name: path_of(getattr(options, name)) for name in names})
 
 
-def _function(name: str, options: Callable[Arguments, Any], runner: str) -> Callable[Arguments, Any]:
+def _function[**Arguments](name: str, options: Callable[Arguments, Any], runner: str) -> Callable[Arguments, Any]:
     """Give `runner` the signature and the documentation of its options, and import it only when it is called."""
 
     def function(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
@@ -47,7 +45,7 @@ def _function(name: str, options: Callable[Arguments, Any], runner: str) -> Call
     return function
 
 
-audit: Callable[..., "Result"] = _function("audit", AuditOptions, "facekit.jobs.audit:run")
-convert: Callable[..., "Conversion"] = _function("convert", ConvertOptions, "facekit.jobs.convert:run")
-correct: Callable[..., "Result"] = _function("correct", CorrectOptions, "facekit.jobs.correct:run")
-transfer: Callable[..., "Result"] = _function("transfer", TransferOptions, "facekit.jobs.transfer:run")
+audit: Callable[..., Result] = _function("audit", AuditOptions, "facekit.jobs.audit:run")
+convert: Callable[..., Conversion] = _function("convert", ConvertOptions, "facekit.jobs.convert:run")
+correct: Callable[..., Result] = _function("correct", CorrectOptions, "facekit.jobs.correct:run")
+transfer: Callable[..., Result] = _function("transfer", TransferOptions, "facekit.jobs.transfer:run")

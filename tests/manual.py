@@ -32,11 +32,11 @@ def use_wheel(unpacked, samples):
 
 def write_stand_ins(folder):
     """Every file and folder that the manual names, apart from those that its own commands write."""
-    from facekit.io.coco import write_coco
-    from facekit.io.export import export
-    from facekit.io.result import Result
+    from facekit.io.export.write import export
+    from facekit.io.label_formats.coco import write_coco
+    from facekit.io.label_formats.table import write_table
     from facekit.io.run_folder import write_result
-    from facekit.io.table import write_table
+    from facekit.io.runs.result import Result
     from facekit.labels import LabelSet, Scheme
     from facekit.labels.scheme_file import load_scheme
     from facekit.synthetic import make_photos, make_scans

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from facekit.io.result import Result, Suspects
 from facekit.io.run_folder import write_result
+from facekit.io.runs.result import Result, Suspects
 from facekit.labels import LabelSet, Scheme, Status
 from facekit.synthetic import make_photos, make_scans
 

@@ -28,7 +28,7 @@ class Timing(NamedTuple):
     result: Any = None
     memory: float | None = None
 
-    def per(self, count: int) -> "Timing":
+    def per(self, count: int) -> Timing:
         return self._replace(seconds=self.seconds / count, cpu_seconds=self.cpu_seconds / count)
 
 

@@ -16,11 +16,11 @@ from pycocotools.coco import COCO
 
 from benchmarks.speed.bench import DATA, Bench, Row, Timing, facekit, timed
 from benchmarks.speed.made_up import photo_set, range_image, scan_set
-from facekit.io.export import export
-from facekit.io.face_finder import find_faces
+from facekit.io.export.write import export
 from facekit.io.formats import read_labels
-from facekit.io.meshes import read_mesh
-from facekit.io.registry import FORMATS
+from facekit.io.label_formats.registry import FORMATS
+from facekit.io.media.face_finder import find_faces
+from facekit.io.media.meshes import read_mesh
 from facekit.labels import LabelSet, Scheme
 
 SMALL, LARGE, LARGEST = 20, 2_000, 25_000

@@ -13,8 +13,8 @@ from benchmarks.speed.bench import Bench, Row, Timing, timed
 from benchmarks.speed.scan_kernels import BINS, RADIUS, counted_spin_images, scan
 from facekit.locator.runtime import Runtime
 from facekit.ops.nearest_columns import NearestColumns
-from facekit.photos.backbone import resnet
-from facekit.scans.descent import LEVELS
+from facekit.photos.heatmap.backbone import resnet
+from facekit.scans.consensus.coarse_to_fine import LEVELS
 
 REPEATS, SIDE, COPIED = 30, 1024, 1 << 26
 PAIRS = 11 * 40  # landmarks times partners

@@ -16,8 +16,8 @@ from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.speed.bench import Bench, Row, Timing, timed
 from benchmarks.speed.made_up import photo_set, range_image, scan_set
-from facekit.io.result import Result, Suspects
 from facekit.io.run_folder import write_result
+from facekit.io.runs.result import Result, Suspects
 from facekit.jobs.consistency import measure_consistency
 from facekit.labels import LabelSet, Status
 from facekit.options.consistency import ConsistencyOptions
@@ -84,7 +84,7 @@ def _audit(bench: Bench, count: int, vertices: int, folder: Path) -> Result:
     score = np.random.default_rng(0).exponential(1, labels.status.shape)
     suspects = Suspects(score, np.where(score > 3, "slip", "ok").astype(object), labels.points + 3)
     found = measure_consistency(labels, ConsistencyOptions())
-    result = _result("audit", folder, labels, labels.points, suspects=suspects, tables=found.tables)
+    result = _result("audit", folder, labels, labels.points, ranking=suspects, tables=found.tables)
     return replace(result, summary=result.summary | found.summary)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageEnhance
 
 from benchmarks.speed.bench import DATA, Bench, facekit
-from facekit.io.coco import write_coco
 from facekit.io.formats import read_labels
+from facekit.io.label_formats.coco import write_coco
 from facekit.labels import Item, LabelSet
 from facekit.metrics.errors import item_errors, point_errors
 

@@ -19,8 +19,8 @@ from facekit.jobs.methods import locator_class
 from facekit.locator.base import Locator
 from facekit.locator.checkpoint import load_locator
 from facekit.locator.runtime import Runtime
+from facekit.photos.voting.matching import match_graph
 from facekit.photos.voting_locator import VotingLocator
-from facekit.shape.matching import match_graph
 from tests.highs import highs_optimum
 
 MATCHINGS = {"the defaults": {}, "lambda 100, not whitened": {"appearance": 100.0, "whiten": False}}

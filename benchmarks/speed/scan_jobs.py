@@ -11,7 +11,7 @@ import numpy as np
 import facekit as api
 from benchmarks.speed.bench import DATA, TOOLS, Bench, Row, command, facekit, timed
 from facekit.io.formats import read_labels
-from facekit.io.table import write_table
+from facekit.io.label_formats.table import write_table
 from facekit.metrics.errors import point_errors
 
 SOURCE_SEED, TARGET_SEED, SMALL = 11, 12, 10

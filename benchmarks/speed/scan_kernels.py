@@ -16,10 +16,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.speed.bench import Bench, Row, Timing, command, peer_python, timed
 from facekit.ops.neighbours import Neighbours
-from facekit.scans.described import standardised
-from facekit.scans.spin_images import spin_images
+from facekit.scans.srilf.described import standardised
+from facekit.scans.srilf.spin_images import spin_images
+from facekit.scans.srilf.svr import Regressors
 from facekit.scans.surface import Surface
-from facekit.scans.svr import Regressors
 
 SEED, REPEATS = 11, 3
 RADIUS, BINS, COSINE = 31.0, 8, 0.5

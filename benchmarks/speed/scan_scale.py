@@ -11,8 +11,8 @@ from trimesh import Trimesh
 from benchmarks.speed.bench import Bench, Row, facekit
 from benchmarks.speed.scan_jobs import SOURCE_SEED, TARGET_SEED, error
 from facekit.io.formats import read_labels
-from facekit.io.meshes import read_mesh
-from facekit.io.table import write_table
+from facekit.io.label_formats.table import write_table
+from facekit.io.media.meshes import read_mesh
 
 STRAIN = 0.03
 

@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader
 from facekit.downstream.dataset import LandmarkDataset, Sample
 from facekit.downstream.sets import Labels, as_labels
 from facekit.errors import InputError
-from facekit.io.photos import read_header
+from facekit.io.media.photos import read_header
 from facekit.labels import Item, LabelSet
 from facekit.labels.splits import make_splits
 

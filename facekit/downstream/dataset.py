@@ -12,10 +12,10 @@ from torch.utils.data import Dataset
 from torchvision import tv_tensors
 
 from facekit.downstream.sets import Labels, as_labels
-from facekit.io.export import wanted_points
-from facekit.io.format import box_of
-from facekit.io.meshes import read_mesh
-from facekit.io.photos import read_photo
+from facekit.io.export.write import wanted_points
+from facekit.io.label_formats.format import box_of
+from facekit.io.media.meshes import read_mesh
+from facekit.io.media.photos import read_photo
 from facekit.labels import LabelSet, Visibility
 from facekit.labels.flip_order import flip_order
 from facekit.metrics.errors import face_size

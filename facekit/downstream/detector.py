@@ -11,7 +11,7 @@ from torchvision.utils import draw_keypoints, make_grid
 
 from facekit.downstream.dataset import LandmarkDataset, Sample
 from facekit.labels import LabelSet, Scheme, Status
-from facekit.photos.backbone import resnet
+from facekit.photos.heatmap.backbone import resnet
 
 STRIDE = 8
 

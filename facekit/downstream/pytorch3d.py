@@ -12,9 +12,9 @@ from torch import Tensor
 
 from facekit.downstream.sets import Labels, as_labels
 from facekit.errors import InputError
-from facekit.io.file_names import file_names
-from facekit.io.meshes import Mesh, read_mesh
-from facekit.io.table import write_table
+from facekit.io.export.file_names import file_names
+from facekit.io.label_formats.table import write_table
+from facekit.io.media.meshes import Mesh, read_mesh
 from facekit.labels import Item, LabelSet, Scheme
 
 

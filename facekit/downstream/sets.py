@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from facekit.io.formats import read_labels
-from facekit.io.result import Result
+from facekit.io.runs.result import Result
 from facekit.labels import LabelSet
 
 Labels = LabelSet | Result | Path | str

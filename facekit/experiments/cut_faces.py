@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 from trimesh import Trimesh
 
-from facekit.io.meshes import read_mesh
+from facekit.io.media.meshes import read_mesh
 from facekit.labels import LabelSet
 
 LOST = {"chin": ("pg",), "eye": ("ex_r", "en_r")}

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from facekit.errors import InputError
-from facekit.io.coco import write_coco
 from facekit.io.formats import read_labels
+from facekit.io.label_formats.coco import write_coco
 from facekit.labels import LabelSet, Scheme
 from facekit.locator.runtime import Runtime
 

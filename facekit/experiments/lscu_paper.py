@@ -15,15 +15,15 @@ from facekit.experiments.base import Experiment
 from facekit.experiments.cut_faces import LOST, cut_faces
 from facekit.experiments.lscu_figures import draw_figures
 from facekit.experiments.lscu_tables import CLEAN, write_tables
+from facekit.io.export.spreadsheet import write_csv
 from facekit.io.formats import read_labels
-from facekit.io.spreadsheet import write_csv
 from facekit.labels import LabelSet
 from facekit.labels.folds import assign_folds
 from facekit.locator.results import Estimate
 from facekit.locator.runtime import Runtime
 from facekit.metrics.errors import aligned
 from facekit.options.srilf import SrilfSettings
-from facekit.scans.described import ScanStore
+from facekit.scans.srilf.described import ScanStore
 from facekit.scans.srilf_locator import SrilfLocator, SvrLocator, TemplateLocator
 
 FACE_SIZE = 43.0
@@ -117,7 +117,9 @@ def _errors(estimate: Estimate, references: dict[str, LabelSet], calibrated: boo
     """Distances to each reference, and from the chosen candidates themselves to the truth."""
     truth, chosen = references["truth"], estimate.stages["candidates"]
     found = np.isfinite(chosen[..., 0])
-    columns = {key: np.linalg.norm(estimate.points - labels.points, axis=-1) for key, labels in references.items()}
+    columns: dict[str, np.ndarray] = {
+        key: np.linalg.norm(estimate.points - labels.points, axis=-1) for key, labels in references.items()
+    }
     columns["candidate"] = np.where(found, np.linalg.norm(chosen - truth.points, axis=-1), columns["truth"])
     columns |= {"found": found, "radius90": estimate.radius90 * (1 if calibrated else np.nan)}
     index = pd.MultiIndex.from_product(

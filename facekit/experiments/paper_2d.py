@@ -13,8 +13,8 @@ from facekit.errors import InputError
 from facekit.experiments.base import Experiment
 from facekit.experiments.dlib_rival import check_dlib, label_with_dlib
 from facekit.experiments.paper_2d_figures import SUCCESS, draw_curves, draw_examples, draw_known
+from facekit.io.export.spreadsheet import write_csv
 from facekit.io.formats import read_labels
-from facekit.io.spreadsheet import write_csv
 from facekit.labels import LabelSet
 from facekit.locator.runtime import Runtime
 from facekit.metrics.errors import coverage, item_errors, mean_and_error, point_errors

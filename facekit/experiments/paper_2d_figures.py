@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from facekit.io.photos import read_photo
+from facekit.io.media.photos import read_photo
 from facekit.labels import LabelSet
 from facekit.metrics.curves import cumulative_errors
-from facekit.photos.levelling import FACE, level_template, pose_of_points, to_frame
-from facekit.photos.voting_board import draw_face
-from facekit.photos.word_grid import level_crops
+from facekit.photos.voting.alignment import FACE, level_template, pose_of_points, to_frame
+from facekit.photos.voting.tensorboard import draw_face
+from facekit.photos.voting.word_grid import level_crops
 
 Array = NDArray[np.float64]
 Curves = Mapping[str, Mapping[str, Array]]

@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from facekit.errors import InputError
-from facekit.io.assemble import read_files
-from facekit.io.bare import read_bare, with_boxes
-from facekit.io.carried import find_carried
-from facekit.io.format import Format, Reading, few
-from facekit.io.morphometrics import NAMES
-from facekit.io.pairing import media_stem, walk
-from facekit.io.placement import check_placement
-from facekit.io.registry import FORMATS, SUFFIXES, format_named, recognise
+from facekit.io.export.carried import find_carried
+from facekit.io.label_formats.format import Format, Reading, few
+from facekit.io.label_formats.morphometrics import NAMES
+from facekit.io.label_formats.registry import FORMATS, SUFFIXES, format_named, recognise
+from facekit.io.reading.assemble import read_files
+from facekit.io.reading.bare import read_bare, with_boxes
+from facekit.io.reading.pairing import media_stem, walk
+from facekit.io.reading.placement import check_placement
+from facekit.io.reading.text import codec
 from facekit.io.run_folder import LABELS, is_run_folder, read_run_labels
-from facekit.io.text import codec
 from facekit.labels import LabelSet, Scheme
 from facekit.labels.name_conflicts import out_of_order
 from facekit.labels.naming import with_map, with_scheme

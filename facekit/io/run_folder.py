@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facekit.errors import InputError
-from facekit.io.coco import read_coco, write_coco
-from facekit.io.decisions import read_log
-from facekit.io.format import relative
-from facekit.io.result import Result, Suspects
-from facekit.io.reviewed import Reviewed
-from facekit.io.spreadsheet import read_csv, write_csv
-from facekit.io.table import read_table, write_table
-from facekit.io.unreviewed import without_decisions
-from facekit.io.work_folder import SUMMARY
+from facekit.io.export.spreadsheet import read_csv, write_csv
+from facekit.io.label_formats.coco import read_coco, write_coco
+from facekit.io.label_formats.format import relative
+from facekit.io.label_formats.table import read_table, write_table
+from facekit.io.runs.decisions import read_log
+from facekit.io.runs.result import Result, Suspects
+from facekit.io.runs.reviewed import Reviewed
+from facekit.io.runs.unreviewed import without_decisions
+from facekit.io.runs.work_folder import SUMMARY
 from facekit.labels import STATUS_NAMES, LabelSet, Scheme, Status, Visibility
 from facekit.options.reading import ReadOptions
 
@@ -65,7 +65,7 @@ def write_points(result: Result, folder: Path) -> None:
     columns = {"status": np.array(STATUS_NAMES, dtype=object)[labels.status]}
     columns |= _axes("old_", result.old_points) | _axes("new_", labels.points) | {"radius90": labels.radius90}
     write_csv(_long_table(labels, columns), folder / "points.csv")
-    if found := result.suspects:
+    if found := result.ranking:
         columns = {"score": found.score, "reason": found.reason} | _axes("suggested_", found.suggested)
         table = _long_table(labels, columns)[np.isfinite(found.score).ravel()]
         write_csv(table.sort_values("score", ascending=False, kind="stable"), folder / "suspects.csv")
@@ -153,7 +153,7 @@ def _read(folder: Path, options: ReadOptions) -> tuple[LabelSet, NDArray[np.floa
 class _Columns:
     """A long table's columns as (N, L) arrays, in the order of a set."""
 
-    def __init__(self, table: "DataFrame", labels: LabelSet) -> None:
+    def __init__(self, table: DataFrame, labels: LabelSet) -> None:
         import pandas as pd
 
         keys = pd.MultiIndex.from_frame(table.reindex(columns=["item", "rater", "trial"], fill_value=""))
@@ -175,7 +175,7 @@ class _Columns:
         return np.stack([self.numbers(prefix + axis) for axis in "xyz"[: self.shape[2]]], -1)
 
 
-def _long_table(labels: LabelSet, columns: dict[str, Any]) -> "DataFrame":
+def _long_table(labels: LabelSet, columns: dict[str, Any]) -> DataFrame:
     import pandas as pd
 
     ids, raters, trials = np.array([item.key for item in labels.items], object).reshape(-1, 3).T

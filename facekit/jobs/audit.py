@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from facekit.io.result import Result
+from facekit.io.runs.result import Result
 from facekit.jobs.consistency import measure_consistency
 from facekit.jobs.job import Job
 from facekit.jobs.judging import finish, judge

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from facekit.errors import InputError
-from facekit.io.export import export
+from facekit.io.export.write import export
 from facekit.io.formats import read_labels
-from facekit.io.registry import format_named
-from facekit.io.work_folder import HIDDEN, WorkFolder, check_output
+from facekit.io.label_formats.registry import format_named
+from facekit.io.runs.work_folder import HIDDEN, WorkFolder, check_output
 from facekit.jobs.exports import spare_inputs
 from facekit.labels import LabelSet
 from facekit.labels.merge import merge

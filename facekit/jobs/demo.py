@@ -8,8 +8,8 @@ import torch
 
 import facekit
 from facekit.io.formats import read_labels
-from facekit.io.result import Result
-from facekit.io.work_folder import check_output
+from facekit.io.runs.result import Result
+from facekit.io.runs.work_folder import check_output
 from facekit.labels import LabelSet
 from facekit.metrics.errors import item_errors, point_errors
 from facekit.ops.procrustes import fit_similarity, mean_shape

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from facekit.errors import InputError
-from facekit.io.export import check_export, export
-from facekit.io.near_duplicates import across_splits, warning_about
-from facekit.io.registry import FORMATS
-from facekit.io.result import Result
-from facekit.io.work_folder import HIDDEN, check_output
+from facekit.io.export.near_duplicates import across_splits, warning_about
+from facekit.io.export.write import check_export, export
+from facekit.io.label_formats.registry import FORMATS
+from facekit.io.runs.result import Result
+from facekit.io.runs.work_folder import HIDDEN, check_output
 from facekit.labels import LabelSet
 from facekit.options.export import ExportOptions
 

@@ -14,8 +14,8 @@ from tqdm import tqdm
 from facekit.errors import InputError
 from facekit.io.digests import file_digest
 from facekit.io.formats import read_labels
-from facekit.io.meshes import read_mesh
-from facekit.io.photos import read_header, read_photo, read_reduced
+from facekit.io.media.meshes import read_mesh
+from facekit.io.media.photos import read_header, read_photo, read_reduced
 from facekit.labels import Item, LabelSet, Status
 from facekit.options.reading import ReadOptions
 

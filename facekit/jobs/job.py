@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from facekit.errors import InputError
 from facekit.io.digests import file_digest, key_of
-from facekit.io.result import Result, Suspects
 from facekit.io.run_folder import write_result
-from facekit.io.work_folder import WorkFolder, check_output
+from facekit.io.runs.result import Result, Suspects
+from facekit.io.runs.work_folder import WorkFolder, check_output
 from facekit.jobs.exports import Exports
 from facekit.jobs.inputs import KIND, as_own_source, fit_to_learn_from, learning_sets, read_input
 from facekit.jobs.reporting import Reporting
@@ -67,7 +67,7 @@ class Job(Run):
         self.reporting = Reporting(self.data.labels, Path(data), Path(out), options)
         self.work = WorkFolder(Path(out), self._key())
 
-    def learn(self, method: str | None) -> "Locator":
+    def learn(self, method: str | None) -> Locator:
         """Load the model, or learn the method from the sources and the data."""
         self.data.require_media()
         runtime = self.runtime
@@ -106,7 +106,7 @@ class Job(Run):
         labels: LabelSet,
         findings: Findings,
         suspects: Suspects | None = None,
-        tables: Mapping[str, "DataFrame"] | None = None,
+        tables: Mapping[str, DataFrame] | None = None,
         entries: Mapping[str, Any] | None = None,
     ) -> Result:
         """Write the run folder. `findings.flags` count rows of `labels`; `entries` go into the summary."""

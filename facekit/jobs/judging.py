@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from facekit.errors import InputError
-from facekit.io.result import Result, Suspects
+from facekit.io.runs.result import Result, Suspects
 from facekit.jobs.job import Job
 from facekit.jobs.spread import rounded, spread
 from facekit.labels import LabelSet, Status

@@ -5,12 +5,12 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from facekit.errors import InputError
-from facekit.io.decisions import LOG, append_log, read_log, sole_writer
 from facekit.io.formats import read_labels
-from facekit.io.result import Result
-from facekit.io.reviewed import Reviewed
 from facekit.io.run_folder import is_run_folder
-from facekit.io.unreviewed import write_unreviewed
+from facekit.io.runs.decisions import LOG, append_log, read_log, sole_writer
+from facekit.io.runs.result import Result
+from facekit.io.runs.reviewed import Reviewed
+from facekit.io.runs.unreviewed import write_unreviewed
 from facekit.labels import LabelSet
 from facekit.metrics.errors import aligned, matching_rows
 from facekit.options.jobs import JobOptions

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from facekit.io.work_folder import WorkFolder
+from facekit.io.runs.work_folder import WorkFolder
 from facekit.options.jobs import JobOptions
 from facekit.options.training import RunOptions
 
@@ -28,7 +28,7 @@ class Run:
         self.timings: dict[str, float] = {}
 
     @cached_property
-    def runtime(self) -> "Runtime":
+    def runtime(self) -> Runtime:
         """Its first use imports torch and Lightning, which is quicker while no garbage is collected."""
         collecting = gc.isenabled()
         gc.disable()

@@ -1,19 +1,17 @@
 """Put a locator's answers for the readable items back among all items."""
 
 from dataclasses import fields, replace
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from facekit.locator.results import Findings
 
-Answer = TypeVar("Answer", bound=Findings)
 NOTHING = {"f": np.nan, "b": False, "O": "not checked"}
 DIGITS = 3  # kept beyond the first digit of a point's uncertainty
 
 
-def spread(answer: Answer, readable: NDArray[np.bool_]) -> Answer:
+def spread[Answer: Findings](answer: Answer, readable: NDArray[np.bool_]) -> Answer:
     """Give each (n, L, ...) array of an estimate or a verdict one row for every item, and renumber its flags."""
     rows = np.flatnonzero(readable)
     changes: dict = {"flags": {int(rows[row]): why for row, why in answer.flags.items()}}

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from facekit.io.result import Result
+from facekit.io.runs.result import Result
 from facekit.jobs.job import Job
 from facekit.jobs.spread import rounded, spread
 from facekit.labels import LabelSet, Scheme, Status, Visibility

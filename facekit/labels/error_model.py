@@ -64,7 +64,7 @@ class ErrorModel:
     freedom: float
 
     @staticmethod
-    def fit(labels: LabelSet, mix: ErrorMix | None = None) -> "ErrorModel":
+    def fit(labels: LabelSet, mix: ErrorMix | None = None) -> ErrorModel:
         mix, mean, dimension = mix or MIXES[labels.dimension], mean_shape(labels), labels.dimension
         offsets = mean[None] - mean[:, None]
         gaps = np.nan_to_num(np.linalg.norm(offsets, axis=-1), nan=1e6)

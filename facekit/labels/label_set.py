@@ -81,7 +81,7 @@ class LabelSet:
     @staticmethod
     def build(
         scheme: Scheme, items: Sequence[Item], points: ArrayLike, visibility: ArrayLike | None = None, **fields: Any
-    ) -> "LabelSet":
+    ) -> LabelSet:
         """Make a set in which every finite point is given and, unless `visibility` says otherwise, visible."""
         positions = np.array(points, dtype=np.float64)
         flags = np.full(positions.shape[:2], Visibility.VISIBLE) if visibility is None else np.asarray(visibility)
@@ -121,7 +121,7 @@ class LabelSet:
         """The number of points under each of `STATUS_NAMES`."""
         return dict(zip(STATUS_NAMES, np.bincount(self.status.ravel(), minlength=len(Status)).tolist(), strict=True))
 
-    def select(self, rows: ArrayLike) -> "LabelSet":
+    def select(self, rows: ArrayLike) -> LabelSet:
         """Keep the items that an index array or a mask picks."""
         chosen = np.asarray(rows)
         chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.intp)
@@ -135,7 +135,7 @@ class LabelSet:
             point_extra={name: values[chosen] for name, values in self.point_extra.items()},
         )
 
-    def in_scheme(self, scheme: Scheme) -> "LabelSet":
+    def in_scheme(self, scheme: Scheme) -> LabelSet:
         """Reorder the landmarks by name: new names are missing, and names that `scheme` lacks are dropped."""
         columns = np.array([self.scheme.index.get(name, -1) for name in scheme.names], dtype=np.intp)
 
@@ -154,7 +154,7 @@ class LabelSet:
             point_extra={name: take(values, None) for name, values in self.point_extra.items()},
         )
 
-    def keep(self, mask: NDArray[np.bool_]) -> "LabelSet":
+    def keep(self, mask: NDArray[np.bool_]) -> LabelSet:
         """Turn every placed point outside `mask` (N, L) into a missing one."""
         drop = self.placed & ~mask
         return replace(

@@ -54,7 +54,7 @@ class Scheme:
         return neighbours
 
     @staticmethod
-    def union(schemes: Iterable["Scheme"]) -> "Scheme":
+    def union(schemes: Iterable[Scheme]) -> Scheme:
         """Every landmark of every scheme, in order of first appearance."""
         schemes = list(schemes)
         names = tuple(dict.fromkeys(name for scheme in schemes for name in scheme.names))
@@ -66,7 +66,7 @@ class Scheme:
         )
 
     @staticmethod
-    def from_dict(record: dict) -> "Scheme":
+    def from_dict(record: dict) -> Scheme:
         """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
         curves = (Curve(tuple(c["points"]), tuple(c["sliding"]), c["closed"]) for c in record["curves"])
         return Scheme(tuple(record["names"]), tuple(map(tuple, record["mirror"])), tuple(curves), record["name"])

@@ -111,7 +111,7 @@ def _check_keys(record: Any, allowed: Sequence[str], needed: str) -> None:
         raise InputError(f"unknown key {', '.join(sorted(unknown))}. The keys are {', '.join(allowed)}.")
 
 
-def _curve(record: Any, find: "_Finder") -> Curve:
+def _curve(record: Any, find: _Finder) -> Curve:
     _check_keys(record, ("points", "fixed", "closed"), "points")
     points, closed = find(record["points"]), str(record.get("closed")).lower() in ("true", "yes")
     fixed = find(record["fixed"]) if "fixed" in record else [] if closed else points[:1] + points[-1:]

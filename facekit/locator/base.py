@@ -17,8 +17,8 @@ from facekit.locator.share import Share
 class Locator(LightningModule):
     """Learns landmarks from labelled sets, then finds them on other items or judges their labels.
 
-    A checkpoint holds `settings`, `facts` and the state dict, so whatever is learnt goes into `facts`
-    (plain Python data), into `remember` (tensors) or into sub-modules that `build` makes.
+    A checkpoint holds `settings`, `metadata` and the state dict, so whatever is learnt goes into `metadata`
+    (plain Python data), into `register_buffers` (tensors) or into sub-modules that `build` makes.
     Every item handed to a locator has readable media, and every placed point of a source is fit to learn from.
     """
 
@@ -30,18 +30,18 @@ class Locator(LightningModule):
     def __init__(self, settings: Any = None) -> None:
         super().__init__()
         self.settings = settings or self.settings_class()
-        self.facts: dict[str, Any] = {}
+        self.metadata: dict[str, Any] = {}
 
     @property
     def scheme(self) -> Scheme:
         """The landmarks that were learnt."""
-        return Scheme.from_dict(self.facts["scheme"])
+        return Scheme.from_dict(self.metadata["scheme"])
 
     @scheme.setter
     def scheme(self, scheme: Scheme) -> None:
-        self.facts["scheme"] = asdict(scheme)
+        self.metadata["scheme"] = asdict(scheme)
 
-    def remember(self, **tensors: Tensor) -> None:
+    def register_buffers(self, **tensors: Tensor) -> None:
         """Keep tensors as attributes that follow the module to its device and into its checkpoint."""
         for name, tensor in tensors.items():
             self.register_buffer(name, tensor)
@@ -51,7 +51,7 @@ class Locator(LightningModule):
         self.settings = replace(self.settings, **{name: getattr(settings, name) for name in self.job_settings})
 
     def build(self) -> None:
-        """Make the sub-modules from `settings` and `facts`, so that a checkpoint's weights can be loaded."""
+        """Make the sub-modules from `settings` and `metadata`, so that a checkpoint's weights can be loaded."""
 
     def learn(self, sources: Sequence[LabelSet], runtime: Runtime, target: LabelSet | None = None) -> None:
         """Learn from the sources and, if the method can, from the target's own labels.

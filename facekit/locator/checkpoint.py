@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 def save_locator(locator: Locator, path: Path) -> None:
     """Write tensors and plain data only, so that the file loads with `weights_only=True`."""
     record = {"facekit_format": FORMAT_VERSION, "method": locator.method, "settings": asdict(locator.settings)}
-    save_whole(record | {"facts": locator.facts, "state_dict": locator.state_dict()}, path)
+    save_whole(record | {"facts": locator.metadata, "state_dict": locator.state_dict()}, path)
 
 
 def load_locator(path: Path, locator_class: Callable[[str], type[Locator]]) -> Locator:
@@ -35,8 +35,8 @@ def load_locator(path: Path, locator_class: Callable[[str], type[Locator]]) -> L
         raise InputError(f"{path}: a later facekit wrote it (format {record['facekit_format']}). Upgrade facekit.")
     kind = locator_class(record["method"])
     locator = kind(kind.settings_class(**record["settings"]))
-    locator.facts = record["facts"]
-    locator.remember(**{name: tensor for name, tensor in record["state_dict"].items() if "." not in name})
+    locator.metadata = record["facts"]
+    locator.register_buffers(**{name: tensor for name, tensor in record["state_dict"].items() if "." not in name})
     locator.build()
     locator.load_state_dict(record["state_dict"])
     return locator.eval()

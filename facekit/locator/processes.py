@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from lightning.pytorch.utilities import rank_zero_only
 from torch import distributed
 
 from facekit.errors import InputError
-
-Value = TypeVar("Value")
 
 
 def rank() -> int:
@@ -28,7 +26,7 @@ def naming_lost_processes() -> Iterator[None]:
         raise ConnectionError(f"process {rank()} stops, because another process of this run has.") from error
 
 
-def gathered(value: Value) -> list[Value]:
+def gathered[Value](value: Value) -> list[Value]:
     """Every process's value, by rank."""
     if not distributed.is_available() or not distributed.is_initialized():
         return [value]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 
 from facekit.errors import InputError
-from facekit.io.work_folder import WorkFolder
+from facekit.io.runs.work_folder import WorkFolder
 from facekit.locator.driving import driving, without_signal_handlers
 from facekit.locator.processes import gathered, rank, together
 from facekit.locator.progress import Progress
@@ -22,8 +22,6 @@ from facekit.locator.share import Share
 from facekit.locator.whole_file import WholeCheckpoints, save_whole
 from facekit.options.trainer import TrainerOptions
 
-Batch = TypeVar("Batch")
-Value = TypeVar("Value")
 STEPS_BETWEEN_CHECKPOINTS = 250
 
 
@@ -42,7 +40,7 @@ class Runtime:
     progress: bool = False
 
     @staticmethod
-    def at(work: WorkFolder, options: TrainerOptions, seed: int, progress: bool) -> "Runtime":
+    def at(work: WorkFolder, options: TrainerOptions, seed: int, progress: bool) -> Runtime:
         """A runtime that keeps its stages and its TensorBoard log in a run's folder."""
         logger = TensorBoardLogger(work.tensorboard, name="", version="", default_hp_metric=False)
         return Runtime(options, seed, work.stages, logger, progress)
@@ -72,11 +70,11 @@ class Runtime:
         """A fresh CPU generator, so that a stage draws the same numbers whether or not earlier ones were cached."""
         return torch.Generator().manual_seed(self.seed)
 
-    def within(self, name: str) -> "Runtime":
+    def within(self, name: str) -> Runtime:
         """A runtime with its own work folder, for one fold or one of several models."""
         return replace(self, work=self.work and self.work / name)
 
-    def cached(self, name: str, compute: Callable[[], Value]) -> Value:
+    def cached[Value](self, name: str, compute: Callable[[], Value]) -> Value:
         """Compute a stage once for this run. The value holds tensors and plain Python data only."""
         if self.work is None:
             return compute()
@@ -88,7 +86,7 @@ class Runtime:
             save_whole(value, path)
         return value
 
-    def map(
+    def map[Batch, Value](
         self,
         module: LightningModule,
         step: Callable[[Batch], Value],

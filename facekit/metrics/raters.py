@@ -70,7 +70,7 @@ class Markups:
     trial: NDArray[np.str_]
 
     @staticmethod
-    def of(labels: LabelSet, consensus: LabelSet, scan: NDArray[np.intp]) -> "Markups":
+    def of(labels: LabelSet, consensus: LabelSet, scan: NDArray[np.intp]) -> Markups:
         """Take the labels, and what `consensus_of` returns for them."""
         import torch  # here, so that the audit reports bad input without waiting for it
 

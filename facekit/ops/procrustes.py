@@ -23,7 +23,7 @@ class Similarity(NamedTuple):
         """Move points (..., P, D)."""
         return self.scale[..., None, None] * (points @ self.rotation) + self.shift[..., None, :]
 
-    def inverse(self) -> "Similarity":
+    def inverse(self) -> Similarity:
         back = self.rotation.mT
         return Similarity(back, 1 / self.scale, -(self.shift[..., None, :] @ back)[..., 0, :] / self.scale[..., None])
 

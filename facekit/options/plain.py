@@ -4,11 +4,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import asdict, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar, get_origin
+from typing import Any, get_origin
 
 from facekit.errors import InputError
 
-Options = TypeVar("Options")
 PATH_FIELDS = (
     "data",
     "target",
@@ -25,7 +24,7 @@ PATH_FIELDS = (
 )
 
 
-def normalised(options: Options) -> Options:
+def normalised[Options](options: Options) -> Options:
     """Accept what Python callers pass: a Path for text, one value for a list, a dict for a group of settings."""
     changes: dict[str, Any] = {}
     for field in fields(options):  # type: ignore[arg-type]

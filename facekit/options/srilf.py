@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from facekit.errors import InputError
 
-# A frozen dataclass that is called as a `scans.described.Descriptor`. Its fields are filled from the settings below.
-DESCRIPTORS = {"spin": "facekit.scans.spin_descriptor:SpinDescriptor"}
+# A frozen dataclass that is called as a `scans.srilf.described.Descriptor`. The settings below fill its fields.
+DESCRIPTORS = {"spin": "facekit.scans.srilf.spin_descriptor:SpinDescriptor"}
 MAY_BE_ZERO = ("radius", "smoothing", "spacing", "axis_smoothing", "balanced")
 
 

@@ -5,8 +5,8 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from facekit.ops.procrustes import Similarity
-from facekit.photos.evidence import Evidence
-from facekit.photos.fusion import Fusion
+from facekit.photos.heatmap.aligned import Evidence
+from facekit.photos.heatmap.fusion import Fusion
 from facekit.photos.slips import find_slips
 from facekit.shape import faults as kinds
 from facekit.shape.faults import Faults, find_faults

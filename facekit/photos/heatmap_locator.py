@@ -14,13 +14,13 @@ from facekit.locator.results import Estimate, Verdict
 from facekit.locator.runtime import Runtime
 from facekit.ops.procrustes import Similarity
 from facekit.photos.click_noise import Witness
-from facekit.photos.evidence import Evidence, into_frames
-from facekit.photos.face_board import show_faces
 from facekit.photos.faces import fingerprints
-from facekit.photos.fusion import Fusion
-from facekit.photos.heatmap_network import HeatmapNetwork
+from facekit.photos.heatmap.aligned import Evidence, into_frames
+from facekit.photos.heatmap.fusion import Fusion
+from facekit.photos.heatmap.inference import NetworkOutput
+from facekit.photos.heatmap.learning import HeatmapNetwork
+from facekit.photos.heatmap.tensorboard import show_faces
 from facekit.photos.judgement import judge_faces
-from facekit.photos.sighting import Sighting
 from facekit.shape.joint_errors import patterns
 from facekit.shape.label_noise import trace
 
@@ -55,11 +55,11 @@ class HeatmapLocator(HeatmapNetwork):
         seen = runtime.cached(
             "held", lambda: tuple(self.sight(faces, runtime, "Measuring", trusted=True, blind_to=digests))
         )
-        folds = torch.tensor([self.facts["fold_of_photo"][digest] for digest in digests])
-        points, covariance, frames = into_frames(Sighting(*seen), self.template)
-        self.remember(held_points=points.float(), held_covariance=covariance.float())
-        self.remember(held_labels=frames(torch.from_numpy(faces.points)).float(), held_folds=folds)
-        self.facts |= {"doubt": float(Sighting(*seen).doubt.median()), "held_photos": digests}
+        folds = torch.tensor([self.metadata["fold_of_photo"][digest] for digest in digests])
+        points, covariance, frames = into_frames(NetworkOutput(*seen), self.template)
+        self.register_buffers(held_points=points.float(), held_covariance=covariance.float())
+        self.register_buffers(held_labels=frames(torch.from_numpy(faces.points)).float(), held_folds=folds)
+        self.metadata |= {"doubt": float(NetworkOutput(*seen).doubt.median()), "held_photos": digests}
 
     @property
     def held_out(self) -> Evidence:
@@ -70,7 +70,7 @@ class HeatmapLocator(HeatmapNetwork):
         counts = dict(zip(target.scheme.names, target.placed.sum(0), strict=True))
         new = tuple(name for name, count in counts.items() if name not in self.scheme.index and count >= LEAST_TO_MAP)
         faces, held, frames, mirror = self._evidence(target, sighting, new, runtime.seed)
-        strange = sighting.doubt > STRANGE_FROM * self.facts["doubt"]
+        strange = sighting.doubt > STRANGE_FROM * self.metadata["doubt"]
         if new:
             held = held.joined(faces.select((~strange).nonzero()[:MOST_HELD_OUT, 0]))
         fusion = Fusion.fit(held.with_mirror_images(mirror))
@@ -78,7 +78,7 @@ class HeatmapLocator(HeatmapNetwork):
         known = faces.labels[..., 0].isfinite()
         radii *= fusion.calibration(next(patterns(known))[1])
         # Known points show how hard a face is, unless the network has learnt from them.
-        learnt = torch.tensor([digest in self.facts["fold_of_photo"] for digest in fingerprints(target)])
+        learnt = torch.tensor([digest in self.metadata["fold_of_photo"] for digest in fingerprints(target)])
         radii[learnt | ~known.any(1)] *= TRUNK_ALLOWANCE
         radii[strange] = radii[strange].clamp(min=STRANGE_RADIUS)
         show_faces(runtime.board, target, frames, faces.points, points)
@@ -103,7 +103,7 @@ class HeatmapLocator(HeatmapNetwork):
         columns = torch.tensor([index[name] for name in names])
 
         # What the model's other faces teach about its errors is applied first, and bounds the noise from above.
-        others = torch.from_numpy(~np.isin(self.facts["held_photos"], digests))
+        others = torch.from_numpy(~np.isin(self.metadata["held_photos"], digests))
         witness = None
         if held.folds[others].unique().numel() > 1:
             fusion = Fusion.fit(held.select(others).with_mirror_images(mirror))
@@ -116,18 +116,18 @@ class HeatmapLocator(HeatmapNetwork):
         used = data.in_scheme(replace(data.scheme, names=tuple(names)))
         markups = [f"{digest} {item.rater!r} {item.trial!r}" for digest, item in zip(digests, data.items, strict=True)]
         media = torch.from_numpy(np.unique(markups, return_inverse=True)[1])
-        strange = sighting.doubt > STRANGE_FROM * self.facts["doubt"]
+        strange = sighting.doubt > STRANGE_FROM * self.metadata["doubt"]
         verdict = judge_faces(
             faces.columns(columns), frames, torch.from_numpy(mirror_order(used)), media, strange, witness
         )
         return _in_scheme(verdict, used, data, self._synonyms())
 
     def _evidence(
-        self, labels: LabelSet, sighting: Sighting, new: tuple[str, ...], seed: int
+        self, labels: LabelSet, sighting: NetworkOutput, new: tuple[str, ...], seed: int
     ) -> tuple[Evidence, Evidence, Similarity, Tensor]:
         """The set's faces and the held-out ones over the learnt and the `new` landmarks, its frames, and the mirror."""
         scheme = Scheme((*self.scheme.names, *new))
-        folds = torch.from_numpy(assign_folds(labels.items, self.facts["heads"], seed))
+        folds = torch.from_numpy(assign_folds(labels.items, self.metadata["heads"], seed))
         points, covariance, frames = into_frames(sighting, self.template)
         clicks = frames(torch.from_numpy(labels.in_scheme(scheme).points))
         faces = Evidence.of(points, covariance, clicks, folds, self.mirror)

@@ -10,9 +10,9 @@ from torch import Tensor
 from facekit.locator.results import Verdict
 from facekit.ops.procrustes import Similarity
 from facekit.photos.click_noise import Noise, Witness, expected_noise, independent_noise, with_habits
-from facekit.photos.evidence import Evidence
 from facekit.photos.face_faults import FOREIGN, TOLERANCE, face_faults, of_kind
-from facekit.photos.fusion import Fusion, square_root, typical_covariance
+from facekit.photos.heatmap.aligned import Evidence
+from facekit.photos.heatmap.fusion import Fusion, square_root, typical_covariance
 from facekit.photos.slips import Slips, find_slips
 from facekit.shape import faults as kinds
 from facekit.shape.faults import Faults

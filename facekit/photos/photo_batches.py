@@ -1,14 +1,12 @@
 """Batches of faces whose photos fit in memory together, each photo decoded once."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from facekit.labels import Item
 
-Photo = TypeVar("Photo")
 MOST_PIXELS = 100_000_000
 
 
@@ -26,7 +24,7 @@ def photo_batches(items: Sequence[Item], most: int, order: Tensor | None = None)
     return [torch.tensor(rows) for rows in batches]
 
 
-def read_photos(items: Sequence[Item], rows: Tensor, read: Callable[[Item], Photo]) -> list[Photo]:
+def read_photos[Photo](items: Sequence[Item], rows: Tensor, read: Callable[[Item], Photo]) -> list[Photo]:
     """The photo of each row. Faces of one photo share it."""
     chosen = [items[row] for row in rows.tolist()]
     photos = {key: read(item) for key, item in {(one.media, one.stored_frame): one for one in chosen}.items()}

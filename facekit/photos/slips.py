@@ -12,7 +12,7 @@ import torch
 from scipy.cluster.hierarchy import leaves_list, linkage
 from torch import Tensor
 
-from facekit.shape.joint_errors import FREEDOM, coloured, diagonal_blocks, patterns
+from facekit.shape.joint_errors import DEGREES_OF_FREEDOM, coloured, diagonal_blocks, patterns
 
 SLIP_LENGTH = 0.12  # the scale of a slip, in the frame
 POINT_ODDS, RUN_ODDS = 2e-3, 2e-5  # that one given point, or one given longer run, slipped
@@ -89,7 +89,9 @@ def _pursue(errors: Tensor, precision: Tensor, known: Tensor, orders: Tensor) ->
         best = (squares / 2 + prior).argmax(1)
         each = torch.arange(len(rows)).to(rows)
         left = ((pull * errors[rows]).sum((1, 2)) - squares[each, best]).clamp(min=0)
-        hardness = ((FREEDOM + left) / (FREEDOM + 2 * known.sum() - 2)).clamp(max=HARDEST)[:, None]
+        hardness = ((DEGREES_OF_FREEDOM + left) / (DEGREES_OF_FREEDOM + 2 * known.sum() - 2)).clamp(max=HARDEST)[
+            :, None
+        ]
         reach = shifts.norm(dim=-1)
         sound = density - hardness.log() - (TAILS / 2 + 1) * torch.log1p(squares / hardness / TAILS)
         slipped = -2 * math.log(SLIP_LENGTH) - 2 * torch.log1p((reach / SLIP_LENGTH).square() / 2)

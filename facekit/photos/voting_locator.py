@@ -14,11 +14,11 @@ from facekit.locator.results import Estimate
 from facekit.locator.runtime import Runtime
 from facekit.ops.chunks import chunk_size
 from facekit.options.voting import VotingSettings
-from facekit.photos.levelling import to_frame
-from facekit.photos.voting_board import log_convergence, log_face
-from facekit.photos.voting_integration import FEWEST_TARGETS, Integration
-from facekit.photos.voting_library import VotingLibrary
-from facekit.photos.voting_radius import (
+from facekit.photos.voting.alignment import to_frame
+from facekit.photos.voting.integration import FEWEST_TARGETS, Integration
+from facekit.photos.voting.library import VotingLibrary
+from facekit.photos.voting.matching import match_graph
+from facekit.photos.voting.radius import (
     CLUES,
     error_clues,
     fit_radius,
@@ -27,7 +27,7 @@ from facekit.photos.voting_radius import (
     predict_radius,
     without_distance_clue,
 )
-from facekit.shape.matching import match_graph
+from facekit.photos.voting.tensorboard import log_convergence, log_face
 
 BLOCK = 1500  # targets that are labelled jointly; without a limit, stage 4 would be quadratic
 POINTS_AT_ONCE, POINT_BYTES = 2200, 40_000
@@ -45,9 +45,9 @@ class VotingLocator(VotingLibrary):
     offsets: Tensor
 
     def build(self) -> None:
-        if "last_clue" not in self.facts:
+        if "last_clue" not in self.metadata:
             self.slopes[:], self.offsets[:] = without_distance_clue(self.slopes, self.offsets)
-            self.facts["last_clue"] = "known share"
+            self.metadata["last_clue"] = "known share"
 
     def learn(self, sources: Sequence[LabelSet], runtime: Runtime, target: LabelSet | None = None) -> None:
         """Index the sources. Then locate some of their faces, each without its photo or subject, to fit `radius90`."""
@@ -63,8 +63,8 @@ class VotingLocator(VotingLibrary):
             errors = ((found["stages"][-1] - truth).norm(dim=-1) * found["scale"][:, None]).float()
             errors[faces.placed] = torch.nan
         slopes, offsets = fit_radius(clues, errors)
-        self.remember(slopes=slopes, offsets=offsets)
-        self.facts["last_clue"] = "known share"
+        self.register_buffers(slopes=slopes, offsets=offsets)
+        self.metadata["last_clue"] = "known share"
 
     def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
         target = target.in_scheme(Scheme.union([self.landmarks, target.scheme]))
@@ -118,7 +118,7 @@ class VotingLocator(VotingLibrary):
         stages = torch.stack([self.template.expand_as(points), sights.peaks, sights.shapes.nanmean(1), points])
         if shown and (board := runtime.board):
             log_convergence(board, histories[0])
-            views = [self.views.get(number) for number in self.facts["sources"]]
+            views = [self.views.get(number) for number in self.metadata["sources"]]
             for row in range(len(sights.maps)):
                 log_face(board, faces.items[row], block, row, dict(zip(STAGES, stages[:, row], strict=True)), views)
         return {

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from facekit.io.result import Result
+from facekit.io.runs.result import Result
 from facekit.labels import Item
 
 WITHHELD = "withheld"
@@ -36,7 +36,7 @@ def anonymised(result: Result) -> Result:
     def alias(kind: str, name: object) -> str:
         return aliases[kind].get(str(name), "")
 
-    suspects = result.suspects
+    suspects = result.ranking
     if suspects is not None:
         reason = suspects.reason.copy()
         named = np.isfinite(suspects.score) & (reason != "ok")
@@ -58,7 +58,7 @@ def anonymised(result: Result) -> Result:
         "comparison": {name: value for name, value in summary.get("comparison", {}).items() if name != "other"},
     }
     unnamed = tuple(Item(**{kind: alias(kind, getattr(item, kind)) for kind in aliases}) for item in items)  # type: ignore[arg-type]
-    return replace(result, labels=replace(result.labels, items=unnamed), summary=kept, suspects=suspects, tables=tables)
+    return replace(result, labels=replace(result.labels, items=unnamed), summary=kept, ranking=suspects, tables=tables)
 
 
 def _without_text(value: Any) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from facekit.io.result import Suspects
+from facekit.io.runs.result import Suspects
 from facekit.labels import LabelSet, Status
 from facekit.metrics.errors import face_size
 

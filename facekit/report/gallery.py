@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from facekit.errors import InputError
-from facekit.io.meshes import read_mesh
-from facekit.io.photos import read_photo
-from facekit.io.result import Result
+from facekit.io.media.meshes import read_mesh
+from facekit.io.media.photos import read_photo
+from facekit.io.runs.result import Result
 from facekit.labels import Item, Status
 from facekit.report.camera import Camera, framing, viewing_axes
 from facekit.report.charts import data_url
@@ -55,14 +55,14 @@ class Card:
 def worst_items(result: Result) -> list[tuple[int, int]]:
     """The row and the most doubtful column of the worst items, among them flagged ones and each kind of fault."""
     labels, most = result.labels, MOST_PICTURES[result.labels.dimension]
-    scores = np.nan_to_num(doubt(labels, result.suspects, item_sizes(labels.points)), nan=-np.inf, neginf=-np.inf)
+    scores = np.nan_to_num(doubt(labels, result.ranking, item_sizes(labels.points)), nan=-np.inf, neginf=-np.inf)
     order = np.argsort(-scores.max(1, initial=-np.inf), kind="stable")
     order = order[np.isfinite(scores[order]).any(1)].tolist()
     flagged = {flag["item"] for flag in result.summary.get("flagged", [])}
     columns = scores.argmax(1) if order else []
     kinds = {}
-    if result.suspects is not None:
-        kinds = {result.suspects.reason[row, columns[row]]: row for row in reversed(order)}
+    if result.ranking is not None:
+        kinds = {result.ranking.reason[row, columns[row]]: row for row in reversed(order)}
         kinds.pop("ok", None)
     extra = [row for row in order if labels.items[row].id in flagged][: most // 4] + list(kinds.values())[: most // 4]
     chosen = set(list(dict.fromkeys(extra + order[:most]))[:most])
@@ -72,7 +72,7 @@ def worst_items(result: Result) -> list[tuple[int, int]]:
 def cards(result: Result, draw: bool) -> list[Card]:
     """With `draw` False, the cards hold neither media nor points."""
     flags = {flag["item"]: flag["reason"] for flag in result.summary.get("flagged", [])}
-    labels, suspects, made, bytes_read = result.labels, result.suspects, [], 0
+    labels, suspects, made, bytes_read = result.labels, result.ranking, [], 0
     wrong = None if suspects is None else suspects.wrong
     for row, column in worst_items(result):
         item, old = labels.items[row], result.old_points[row]

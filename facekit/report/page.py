@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from facekit.io.result import Result
+from facekit.io.runs.result import Result
 from facekit.labels import LabelSet
 from facekit.report.anonymous import anonymised
 from facekit.report.gallery import SIDE, cards

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from facekit.io.result import Result
+from facekit.io.runs.result import Result
 from facekit.labels import Status
 from facekit.options.jobs import TransferOptions
 from facekit.report.anonymous import WITHHELD
@@ -63,14 +63,14 @@ def verdict(result: Result) -> Verdict:
     moves = moves[(moves > 0) & (labels.status != Status.REVIEWED)]
     figures = {f"{noun}s": len(labels), "landmarks": len(labels.scheme)}
     changes, advice = [], []
-    if result.suspects is None:
+    if result.ranking is None:
         added = int((labels.placed & ~had).sum())
         headline = f"{counted(added, 'point')} added to {items}." if added else f"No point was added to {items}."
         figures |= {"points given": count[Status.GIVEN], "estimated": count[Status.ESTIMATED]}
         changes.append(f"The {counted(count[Status.GIVEN], 'given point')} did not move." * bool(count[Status.GIVEN]))
         changes.append("Added points are a model's estimates until a person reviews them." * bool(added))
     else:
-        wrong = result.suspects.wrong
+        wrong = result.ranking.wrong
         total, found = int(had.sum()), int(wrong.sum())
         headline = f"None of the {counted(total, 'label')} on {items} looks wrong."
         if found:
@@ -78,9 +78,9 @@ def verdict(result: Result) -> Verdict:
                 f"{found:,} of {counted(total, 'label')} ({100 * found / max(total, 1):.3g}%) "
                 f"{'looks' if found == 1 else 'look'} wrong, on {wrong.any(1).sum():,} of {items}."
             )
-            kinds = Counter(result.suspects.reason[wrong].tolist()).most_common(3)
+            kinds = Counter(result.ranking.reason[wrong].tolist()).most_common(3)
             advice.append(f"Commonest faults: {', '.join(f'{reason} ({n:,})' for reason, n in kinds)}.")
-        if unchecked := int(result.suspects.unchecked.sum()):
+        if unchecked := int(result.ranking.unchecked.sum()):
             skipped = f"{counted(unchecked, 'label')} could not be checked."
             headline = skipped if unchecked >= total else f"{headline} {skipped}"
         figures |= {"look wrong": found, "moved": len(moves)}
@@ -118,7 +118,7 @@ def methods(result: Result, found: Verdict) -> tuple[str, list[str]]:
     if sources := len(settings.get("source") or []):
         sentences.append(f"The method learnt from {counted(sources, 'other labelled set')}.")
     sentences.append(_settings(settings, group))
-    if result.suspects is None:
+    if result.ranking is None:
         sentences.append(
             f"Of all points, {figures['points given']:,} were given and {figures['estimated']:,} are estimates."
         )

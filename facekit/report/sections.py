@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from facekit.io.result import Result
+from facekit.io.runs.result import Result
 from facekit.labels import LabelSet, Status
 from facekit.metrics.errors import aligned, coverage, error_unit, item_errors, matching_rows
 from facekit.report import charts
@@ -50,7 +50,7 @@ def sections(result: Result) -> list[Section]:
     return [section for make in (_noise, _replicates, _raters, _compared) if (section := make(result))]
 
 
-def _table(title: str, frame: "DataFrame", header: dict[str, str], bar: str = "", most: int = MOST_ROWS) -> Table:
+def _table(title: str, frame: DataFrame, header: dict[str, str], bar: str = "", most: int = MOST_ROWS) -> Table:
     """Show the columns that `header` names, if they hold anything; with `bar`, in falling order of that column."""
     frame = (frame.sort_values(bar, ascending=False, kind="stable") if bar else frame).head(most)
     shown = [name for name in header if name in frame and frame[name].notna().any()]
@@ -97,11 +97,11 @@ def _noise(result: Result) -> Section | None:
 
     labels = result.labels
     table = pd.DataFrame({"landmark": labels.scheme.names})
-    if result.suspects is not None:
+    if result.ranking is not None:
         unit = own_unit(labels.dimension)
         noise = result.tables.get("noise", table.assign(noise=np.nan))
         table["noise"] = table["landmark"].map(noise.set_index("landmark")["noise"]).astype(float)
-        table["wrong"] = result.suspects.wrong.sum(0)
+        table["wrong"] = result.ranking.wrong.sum(0)
         measured = table["noise"].notna().any()
         finding = f"Slips aside, a label is typically off by {number(table['noise'].median())}{unit}." * bool(measured)
         header = {"landmark": "Landmark", "wrong": "Look wrong", "noise": f"Noise ({unit.strip()})"}
@@ -122,7 +122,7 @@ def _noise(result: Result) -> Section | None:
     return Section("Uncertainty by landmark", finding, text, tables=[_table("", table, header, "radius")])
 
 
-def _heat_maps(pairs: "DataFrame", captions: dict[str, str]) -> dict[str, str]:
+def _heat_maps(pairs: DataFrame, captions: dict[str, str]) -> dict[str, str]:
     """One map for each column in `captions`, all on one scale."""
     names = list(dict.fromkeys(map(str, [*pairs["first"], *pairs["second"]])))
     index = {name: position for position, name in enumerate(names)}

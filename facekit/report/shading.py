@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from facekit.io.meshes import Mesh
+from facekit.io.media.meshes import Mesh
 from facekit.report.camera import Camera
 
 MOST_FACES = 200_000

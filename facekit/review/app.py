@@ -12,9 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from facekit.errors import InputError
-from facekit.io.decisions import LOG, sole_writer
-from facekit.io.result import Result
 from facekit.io.run_folder import is_run_folder
+from facekit.io.runs.decisions import LOG, sole_writer
+from facekit.io.runs.result import Result
 from facekit.options.review import ReviewOptions
 from facekit.review.products import rewrite_products
 from facekit.review.session import Session

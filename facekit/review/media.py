@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from facekit.errors import InputError
-from facekit.io.meshes import Mesh, for_trimesh, read_mesh
-from facekit.io.photos import read_photo
+from facekit.io.media.meshes import Mesh, for_trimesh, read_mesh
+from facekit.io.media.photos import read_photo
 from facekit.labels import Item
 
 TEXTURE_MARKS = {".obj": rb"mtllib", ".glb": rb'"images"', ".ply": rb"(?i)TextureFile"}
@@ -100,7 +100,7 @@ def _textured_parts(path: Path) -> list[Any]:
     beside = trimesh.resolvers.FilePathResolver(str(path))
     try:
         parts: list[Any] = trimesh.load_scene(for_trimesh(path), path.suffix[1:].lower(), beside, process=False).dump()
-    except (OSError, ValueError, KeyError, IndexError):
+    except OSError, ValueError, KeyError, IndexError:
         return []  # The surface itself was read, and is shown bare.
     materials = [
         getattr(part.visual, "material", None) for part in parts if getattr(part.visual, "uv", None) is not None

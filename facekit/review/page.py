@@ -12,7 +12,7 @@ from nicegui import background_tasks
 from nicegui.events import GenericEventArguments
 from numpy.typing import NDArray
 
-from facekit.io.reviewed import Conflict
+from facekit.io.runs.reviewed import Conflict
 from facekit.labels import STATUS_NAMES, Status
 from facekit.report.wording import counted, item_name, landmark_name, number, own_unit
 from facekit.review.layout import QUEUE_ROWS, Layout
@@ -26,7 +26,7 @@ DONE = {"move": "placed", "accept": "accepted", "keep": "kept as given", "absent
 class Page:
     """The state of one tab. Decisions belong to the session, and `changed` makes the other tabs show them."""
 
-    def __init__(self, session: Session, changed: Callable[["Page"], None]) -> None:
+    def __init__(self, session: Session, changed: Callable[[Page], None]) -> None:
         self.session, self.labels, self.changed = session, session.labels, changed
         self.filter = Filter()
         self.skipped = np.zeros(self.labels.status.shape, dtype=bool)
@@ -218,7 +218,7 @@ class Page:
         """After an audit most of the queue is sound, so say where the person may stop."""
         if not waiting:
             return "No point is left here."
-        if self.session.reviewed.base.suspects is None or self.filter != Filter():
+        if self.session.reviewed.base.ranking is None or self.filter != Filter():
             return f"{counted(waiting, 'point')}, most doubtful first"
         wrong = int((self.session.queue.pressing() & ~self.skipped).sum())
         return f"{wrong:,} of {counted(waiting, 'point')} look{'s' * (wrong == 1)} wrong"
@@ -235,7 +235,7 @@ class Page:
         if np.isnan(queue.doubt[row, column]):
             return STATUS_NAMES[status]
         if (
-            self.session.reviewed.base.suspects is None
+            self.session.reviewed.base.ranking is None
             and status == Status.ESTIMATED
             and queue.doubt[row, column] < np.inf
         ):

@@ -6,10 +6,10 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 from facekit.errors import InputError
-from facekit.io.export import export
+from facekit.io.export.write import export
 from facekit.io.formats import read_labels
-from facekit.io.registry import FORMATS
-from facekit.io.result import Result
+from facekit.io.label_formats.registry import FORMATS
+from facekit.io.runs.result import Result
 from facekit.options.export import ExportOptions
 from facekit.report.page import write_report
 

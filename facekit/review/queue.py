@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from facekit.io.reviewed import Reviewed
+from facekit.io.runs.reviewed import Reviewed
 from facekit.labels import STATUS_NAMES, Status
 from facekit.report.doubt import doubt, item_sizes
 
@@ -41,7 +41,7 @@ class Queue:
 
     def __init__(self, reviewed: Reviewed) -> None:
         self.reviewed = reviewed
-        labels, suspects = reviewed.labels, reviewed.base.suspects
+        labels, suspects = reviewed.labels, reviewed.base.ranking
         self.sizes = item_sizes(reviewed.base.labels.points)
         self.flags = {flag["item"]: flag["reason"] for flag in reviewed.base.summary.get("flagged", [])}
         self._conflict = np.zeros(labels.status.shape, dtype=bool)
@@ -66,7 +66,7 @@ class Queue:
 
     def _weighed(self, rows: slice) -> NDArray[np.float64]:
         """An estimate counts for more, the more other estimates would follow it."""
-        suspects = self.reviewed.base.suspects
+        suspects = self.reviewed.base.ranking
         own = doubt(self.reviewed.labels, suspects, self.sizes, rows)
         return own * (~np.isnan(own) @ self.reviewed.model.pull) if suspects is None else own
 

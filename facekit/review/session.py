@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from facekit.io.decisions import Decision, append_log, read_log
-from facekit.io.result import Result
-from facekit.io.reviewed import Reviewed
 from facekit.io.run_folder import LABELS, read_written, write_points, write_summary
-from facekit.io.unreviewed import UNREVIEWED, without_decisions, write_unreviewed
-from facekit.io.work_folder import SUMMARY
+from facekit.io.runs.decisions import Decision, append_log, read_log
+from facekit.io.runs.result import Result
+from facekit.io.runs.reviewed import Reviewed
+from facekit.io.runs.unreviewed import UNREVIEWED, without_decisions, write_unreviewed
+from facekit.io.runs.work_folder import SUMMARY
 from facekit.report.doubt import proposals
 from facekit.review.queue import Queue
 
@@ -43,7 +43,7 @@ class Session:
 
     def proposal(self, row: int, column: int) -> NDArray[np.float64]:
         """(D,) where accepting puts a point: at the audit's suggestion, or else where it is. NaN if it has no place."""
-        suggested = proposals(self.labels, self.reviewed.base.suspects, row)[column]
+        suggested = proposals(self.labels, self.reviewed.base.ranking, row)[column]
         return suggested if np.isfinite(suggested).all() else self.labels.points[row, column]
 
     def decide(self, action: str, row: int, column: int, position: NDArray[np.float64] | None = None) -> Decision:
@@ -81,7 +81,7 @@ class Session:
         draft.mkdir()
         self._versions.append(result.labels)
         write_unreviewed(self.reviewed.base.labels, self._versions, draft)
-        write_points(replace(result, suspects=None), draft)
+        write_points(replace(result, ranking=None), draft)
         write_summary(result.summary, draft)
         for path in sorted(draft.iterdir(), key=lambda path: (path.name != UNREVIEWED, path.name == SUMMARY)):
             with path.open("r+b") as file:

@@ -14,14 +14,14 @@ from facekit.locator.base import Locator
 from facekit.locator.results import Estimate, Verdict
 from facekit.locator.runtime import Runtime
 from facekit.options.consensus import ConsensusSettings
-from facekit.scans.atlas import Atlas, learn_atlas, partners_of
-from facekit.scans.bank import Partners
-from facekit.scans.carry import Panel
-from facekit.scans.confidence import UNSEEN, assess
-from facekit.scans.grounding import grounded
+from facekit.scans.consensus.atlas import Atlas, learn_atlas, partners_of
+from facekit.scans.consensus.bank import Partners
+from facekit.scans.consensus.confidence import UNSEEN, assess
+from facekit.scans.consensus.projection import project_to_surface
+from facekit.scans.consensus.propagation import Panel
+from facekit.scans.consensus.registration import Registration, place_specimen, register_scan, stacked
 from facekit.scans.specimens import Specimen, check_frames, specimens_of
 from facekit.scans.surface import all_small
-from facekit.scans.survey import Survey, place_specimen, stacked, survey_scan
 from facekit.scans.weighing import UNCHECKED, Evidence, judge_markups
 from facekit.shape.faults import DUPLICATE
 from facekit.shape.label_noise import radius90
@@ -58,14 +58,16 @@ class ConsensusLocator(Locator):
         for labels in sets:
             check_frames(labels)
         learn = partial(learn_atlas, sets, self.scheme, self.settings, self, runtime)
-        self.remember(**runtime.cached("atlas", lambda: learn().tensors()))
+        self.register_buffers(**runtime.cached("atlas", lambda: learn().tensors()))
 
     def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
         check_frames(target)
         survey, confidence, _ = self._examine(target, runtime, exact=True)
         known = target.in_scheme(self.scheme).points
         free = (self.atlas.usual.afloat | confidence.bare)[..., None]
-        points = survey.motion(survey.points.where(free, grounded(survey.points, survey.points, survey.ground))).numpy()
+        points = survey.motion(
+            survey.points.where(free, project_to_surface(survey.points, survey.points, survey.ground))
+        ).numpy()
         return Estimate(
             self.scheme,
             np.where(np.isnan(known), points, known),
@@ -136,17 +138,17 @@ class ConsensusLocator(Locator):
         )
 
     def _examine(self, labels: LabelSet, runtime: Runtime, *, exact: bool) -> Evidence:
-        """Survey each scan once, however many markups it has, and give each markup its scan's findings."""
+        """Registration each scan once, however many markups it has, and give each markup its scan's findings."""
         specimens, count = specimens_of([labels], self.scheme), self.settings.partners
 
         @cache
         def bank() -> Partners:
             return partners_of(self.atlas.bank, self.atlas.template, count)
 
-        def look(specimen: Specimen) -> tuple[Survey, Tensor]:
+        def look(specimen: Specimen) -> tuple[Registration, Tensor]:
             template = self.atlas.template
             rivals = [
-                (survey_scan(placed, template.shape, bank(), Panel(count), exact=exact), placed.heights)
+                (register_scan(placed, template.shape, bank(), Panel(count), exact=exact), placed.heights)
                 for placed in place_specimen(specimen, template)
             ]
             (best, heights), *others = sorted(rivals, key=lambda rival: rival[0].overall_misfit)
@@ -166,7 +168,9 @@ class ConsensusLocator(Locator):
         stages = [runtime.cached(f"{name}-{start}", partial(stage, start)) for start in starts]
         *parts, heights = map(torch.cat, zip(*stages, strict=True))
         order = torch.tensor([row for one in specimens for row in one.rows]).argsort()
-        survey = Survey(*parts).take(torch.repeat_interleave(torch.tensor([len(one.rows) for one in specimens]))[order])
+        survey = Registration(*parts).take(
+            torch.repeat_interleave(torch.tensor([len(one.rows) for one in specimens]))[order]
+        )
         return Evidence(
             survey, assess(survey, self.atlas.usual, self.atlas.template.usual_fit), heights[order].double()
         )
@@ -178,7 +182,7 @@ class ConsensusLocator(Locator):
                 f"Choose from {', '.join(scheme.names)}."
             )
 
-    def _statistics(self, survey: Survey) -> dict[str, object]:
+    def _statistics(self, survey: Registration) -> dict[str, object]:
         return {
             "reference_scans": len(self.atlas.bank.scans),
             "mirrored_scans": int((survey.rotation.det() < 0).sum()),

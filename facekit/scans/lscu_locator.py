@@ -11,8 +11,8 @@ from facekit.errors import InputError
 from facekit.labels import LabelSet
 from facekit.locator.results import Estimate, Verdict
 from facekit.locator.runtime import Runtime
-from facekit.scans.descriptor_locator import DescriptorLocator
-from facekit.scans.lscu import corrected_labels, median_template
+from facekit.scans.srilf.descriptor_locator import DescriptorLocator
+from facekit.scans.srilf.lscu import corrected_labels, median_template
 
 WARNING = (
     "LSCU's points are for training descriptors, and are no better as labels than the ones that came in. "
@@ -33,9 +33,9 @@ class LscuLocator(DescriptorLocator):
         if not sets:
             raise InputError("LSCU has no labels to learn from. Estimated points and the test split do not count.")
         training = self.study(sets, runtime)
-        self.facts["radius"] = self.radius_share(self.settings.tolerance)
-        marks, references = self.train_marks(training, self.facts["radius"], runtime)
-        self.remember(references=references, templates=median_template(marks.descriptors))
+        self.metadata["radius"] = self.radius_share(self.settings.tolerance)
+        marks, references = self.train_marks(training, self.metadata["radius"], runtime)
+        self.register_buffers(references=references, templates=median_template(marks.descriptors))
 
     def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
         raise InputError("LSCU only moves labels that exist. To transfer with it, use --method template --radius R.")
@@ -43,12 +43,12 @@ class LscuLocator(DescriptorLocator):
     def judge(self, data: LabelSet, runtime: Runtime) -> Verdict:
         """The score is a correction's length over its landmark's median. `radius90` is their 90th percentile."""
         given = data.in_scheme(self.scheme).points
-        lengths = np.nan_to_num(self.lengths(given), nan=self.facts["size"])
+        lengths = np.nan_to_num(self.lengths(given), nan=self.metadata["size"])
 
         def correct(row: int) -> Tensor:
             scan = self.scan(data.items[row], float(lengths[row]), keep=self.shares_store)
             labels = scan.local(given[row])
-            return (corrected_labels(scan, labels, self.references[None], self.facts["radius"])[0] - labels).double()
+            return (corrected_labels(scan, labels, self.references[None], self.metadata["radius"])[0] - labels).double()
 
         moves = self.each_item(data, correct, runtime, "Correcting")
         shifts = LabelSet.build(self.scheme, data.items, torch.stack(moves).numpy()).in_scheme(data.scheme).points
@@ -64,7 +64,7 @@ class LscuLocator(DescriptorLocator):
             np.where(score > SUSPECT_SCORE, "far from the best match", "ok").astype(object),
             np.full(len(data.scheme), np.nan),
             warnings=(WARNING,),
-            statistics={"radius": self.facts["radius"] * self.facts["size"], "size": self.facts["size"]},
+            statistics={"radius": self.metadata["radius"] * self.metadata["size"], "size": self.metadata["size"]},
         )
 
 

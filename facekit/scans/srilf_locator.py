@@ -19,14 +19,16 @@ from facekit.labels.symmetry import mirror_order
 from facekit.locator.results import Estimate
 from facekit.locator.runtime import Runtime
 from facekit.ops.procrustes import mean_shape
-from facekit.scans.candidates import Candidates, candidates_to_keep, false_positives, find_candidates
-from facekit.scans.described import DescribedScan
-from facekit.scans.descriptor_locator import DescriptorLocator, Marks, Training, power_of_ten
-from facekit.scans.lscu import median_template
-from facekit.scans.placement import mirrored, place
-from facekit.scans.srilf import SearchModel, Solution
-from facekit.scans.srilf_board import log_score_maps
-from facekit.scans.srilf_training import (
+from facekit.scans.srilf.candidates import Candidates, candidates_to_keep, false_positives, find_candidates
+from facekit.scans.srilf.described import DescribedScan
+from facekit.scans.srilf.descriptor_locator import DescriptorLocator, Marks, Training, power_of_ten
+from facekit.scans.srilf.lscu import median_template
+from facekit.scans.srilf.placement import mirrored, place
+from facekit.scans.srilf.search import SearchModel, Solution
+from facekit.scans.srilf.shape_model import GaussianShape
+from facekit.scans.srilf.svr import NuSvr, Regressors
+from facekit.scans.srilf.tensorboard import log_score_maps
+from facekit.scans.srilf.training import (
     doubt,
     find_mirror_images,
     fit_search_model,
@@ -34,8 +36,6 @@ from facekit.scans.srilf_training import (
     own_error_share,
     shrunk_mean,
 )
-from facekit.scans.svr import NuSvr, Regressors
-from facekit.shape.gaussian import GaussianShape
 
 Scorer = Callable[[Tensor], Tensor]
 """From descriptors (V, C) to scores (V, L); higher is likelier."""
@@ -105,7 +105,7 @@ class SrilfLocator(DescriptorLocator):
             counts[row], misses[row] = false_positives(Candidates(*offer), marks.points[row], settings.tolerance)
         noise = shrunk_mean(misses.square() / 3, (settings.tolerance / 4) ** 2)
         model = fit_search_model(shapes, normals, mean, noise)
-        self.remember(
+        self.register_buffers(
             kept=candidates_to_keep(counts) * marks.descriptors[..., 0].isfinite().any(0),
             shape_mean=mean,
             shape_covariance=model.shape.covariance,
@@ -119,7 +119,7 @@ class SrilfLocator(DescriptorLocator):
         partners = mirror_order(labels)
         two_sided = bool(((partners >= 0) & (partners != np.arange(len(partners)))).any())
         hands = "one" if two_sided else "both" if other_hand.any() else "either"
-        self.facts |= {"radius": radius, "hands": hands, "support": 0.8 * len(mean)}
+        self.metadata |= {"radius": radius, "hands": hands, "support": 0.8 * len(mean)}
         if calibrate and unseen:
             models = [fit_search_model(shapes[use], normals[use], mean, noise) for use in uses[:-1]]
             self._calibrate(training, offers, [models[fold] for fold in folds[:unseen]], other_hand, runtime)
@@ -162,7 +162,7 @@ class SrilfLocator(DescriptorLocator):
         distances = (found - labels).norm(dim=-1) / doubt(unlikeness, self.usual_unlikeness)
         share = own_error_share(found, labels, GaussianShape.fit(labels, self.shape_mean))
         self.radii = found_radii(distances, share, self.settings.tolerance)
-        self.facts["support"] = max(float(found[..., 0].isfinite().sum(1).median()), len(share) / 2)
+        self.metadata["support"] = max(float(found[..., 0].isfinite().sum(1).median()), len(share) / 2)
 
     def _unlikeness(self, scan: DescribedScan, solution: Solution) -> Tensor:
         """(L,) one less the correlation of each chosen candidate with its template; NaN where there is none."""
@@ -187,19 +187,24 @@ class SrilfLocator(DescriptorLocator):
                 "support": float(found.sum(1).mean()),
                 "inferred_points": int((~found & np.isfinite(radius90)).sum()),
                 "candidates_kept": dict(zip(self.scheme.names, self.kept.tolist(), strict=True)),
-                "radius": self.facts["radius"] * self.facts["size"],
-                "size": self.facts["size"],
+                "radius": self.metadata["radius"] * self.metadata["size"],
+                "size": self.metadata["size"],
             },
             stages={"candidates": chosen},
         )
 
     def _lengths_to_try(self, item: Item, given: NDArray[np.float64]) -> list[float]:
         """The object's size if the scan has other units than the sources, or any scale, or their very units."""
-        ratio = np.array(self.store.extent(cast(Path, item.media)) / self.facts["extent"])
-        guesses = [*self.lengths(given[None]), *(self.facts["size"] * unit for unit in (power_of_ten(ratio), ratio, 1))]
+        ratio = np.array(self.store.extent(cast(Path, item.media)) / self.metadata["extent"])
+        guesses = [
+            *self.lengths(given[None]),
+            *(self.metadata["size"] * unit for unit in (power_of_ten(ratio), ratio, 1)),
+        ]
         lengths: list[float] = []
         for guess in guesses:
-            if 0.1 < guess / (self.facts["size"] * ratio) < 10 and all(abs(np.log(guess / n)) > 0.1 for n in lengths):
+            if 0.1 < guess / (self.metadata["size"] * ratio) < 10 and all(
+                abs(np.log(guess / n)) > 0.1 for n in lengths
+            ):
                 lengths.append(float(guess))
         return lengths
 
@@ -208,7 +213,7 @@ class SrilfLocator(DescriptorLocator):
         model = SearchModel(GaussianShape(self.shape_mean, self.shape_covariance), self.normals, self.cones, self.noise)
         known = torch.from_numpy(np.isfinite(given[:, 0])).to(self.device)
         counts = self.kept.masked_fill(torch.from_numpy(absent).to(self.device), 0).masked_fill(known, 1)
-        needed = SOUND_SUPPORT * self.facts["support"] * (1 - absent.mean())
+        needed = SOUND_SUPPORT * self.metadata["support"] * (1 - absent.mean())
         first, combinations = None, 0
         try:
             lengths = self._lengths_to_try(item, given)
@@ -220,12 +225,12 @@ class SrilfLocator(DescriptorLocator):
             places = scan.local(given)[known]
             candidates.points[known, 0], candidates.mask[known, 0] = places, True
             candidates.normals[known, 0] = scan.surface.normals[scan.surface.neighbours.nearest(places)[1]]
-            hands = (False,) if self.facts["hands"] == "one" else (False, True)
+            hands = (False,) if self.metadata["hands"] == "one" else (False, True)
             solutions = [found for hand in hands if (found := place(scan.surface, candidates, known, model, hand))]
             combinations += sum(solution.combinations for solution in solutions)
             if solutions:
                 # The sources' own hand wins a tie in support, unless they have both.
-                best = max(solutions, key=lambda one: one.merit if self.facts["hands"] == "both" else one.merit[:1])
+                best = max(solutions, key=lambda one: one.merit if self.metadata["hands"] == "both" else one.merit[:1])
                 if best.found.sum() >= needed:
                     return self._report(scan, best, combinations, "")
                 first = first or (scan, best)
@@ -306,7 +311,9 @@ class SvrLocator(SrilfLocator):
             return [tuple(solution) for solution in svr.solutions()]
 
         solutions = runtime.cached("svr", train)
-        self.remember(**{f"svr_{name}": value for name, value in zip(Regressors._fields, solutions[-1], strict=True)})
+        self.register_buffers(
+            **{f"svr_{name}": value for name, value in zip(Regressors._fields, solutions[-1], strict=True)}
+        )
         return [lambda descriptors, own=own: _nearness(descriptors, own) for own in solutions]  # type: ignore[misc]
 
     def score(self, descriptors: Tensor) -> Tensor:

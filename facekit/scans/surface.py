@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from facekit.errors import InputError
-from facekit.io.meshes import Mesh, read_mesh
+from facekit.io.media.meshes import Mesh, read_mesh
 from facekit.ops.cells import merge_cells
 from facekit.ops.neighbours import Neighbours
 from facekit.scans.orientation import cloud_normals, mesh_normals
@@ -46,16 +46,16 @@ class Surface:
     size: float
 
     @staticmethod
-    def read(path: Path) -> "Surface":
+    def read(path: Path) -> Surface:
         mesh = read_mesh(path)
         return Surface.from_arrays(mesh.vertices, mesh.faces, str(path))
 
     @staticmethod
-    def from_mesh(mesh: Mesh) -> "Surface":
+    def from_mesh(mesh: Mesh) -> Surface:
         return Surface.from_arrays(mesh.vertices, mesh.faces)
 
     @staticmethod
-    def from_arrays(vertices: NDArray, faces: NDArray | None = None, name: str = "The scan") -> "Surface":
+    def from_arrays(vertices: NDArray, faces: NDArray | None = None, name: str = "The scan") -> Surface:
         """Orient a welded mesh or a cloud. Vertices with no area around them are dropped, and so are their faces."""
         too_little = InputError(
             f"{name}: fewer than {FEWEST_POINTS} points span a surface. Export the scan again, or leave it out."
@@ -110,11 +110,11 @@ class Surface:
         """The inverse of `local`."""
         return positions.detach().cpu().double().numpy() + self.origin
 
-    def to(self, device: torch.device) -> "Surface":
+    def to(self, device: torch.device) -> Surface:
         points, normals, areas, faces = (t.to(device) for t in (self.points, self.normals, self.areas, self.faces))
         return replace(self, points=points, normals=normals, areas=areas, faces=faces)
 
-    def thinned(self, spacing: float) -> "Surface":
+    def thinned(self, spacing: float) -> Surface:
         """Merge the points in each cube of side `spacing`, keeping the two sides of a thin sheet apart.
 
         The cubes follow the surface's principal axes, so its pose does not matter. Areas add up, and the faces

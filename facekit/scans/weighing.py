@@ -11,9 +11,9 @@ from torch import Tensor
 
 from facekit.labels import LabelSet
 from facekit.ops.procrustes import Similarity
-from facekit.scans.confidence import CLICKED, UNSEEN, Confidence
-from facekit.scans.grounding import grounded
-from facekit.scans.survey import Survey
+from facekit.scans.consensus.confidence import CLICKED, UNSEEN, Confidence
+from facekit.scans.consensus.projection import project_to_surface
+from facekit.scans.consensus.registration import Registration
 from facekit.shape.faults import DUPLICATE, Faults, find_faults
 from facekit.shape.label_noise import NoiseModel, fit_noise, mean_length, radius90, trace, weigh
 
@@ -68,7 +68,7 @@ class Evidence(NamedTuple):
         heights: (N, L) of its labels above the surface.
     """
 
-    survey: Survey
+    survey: Registration
     confidence: Confidence
     heights: Tensor
 
@@ -112,7 +112,7 @@ def judge_markups(data: LabelSet, evidence: Evidence, mirror: Tensor, precision:
     emptied = spoilt & found.score.isnan()
     excused = (confidence.unusual | confidence.bare) & ~off
     trusted = excused | afloat | (unlocatable & ~off)
-    position = grounded(found.position, survey.points, survey.ground).where(clicked[:, None], found.position)
+    position = project_to_surface(found.position, survey.points, survey.ground).where(clicked[:, None], found.position)
     position = position.where(~trusted[..., None], labels)
     position, kept = position.where(~emptied[..., None], estimate), ~checked | (trusted & ~spoilt)
     unseen = UNSEEN * confidence.covariance
@@ -174,7 +174,7 @@ def _tangents(data: LabelSet, points: Tensor) -> Tensor:
     return torch.nn.functional.normalize((points[:, after] - points[:, before]).nan_to_num(), dim=-1)
 
 
-def _unlocatable(data: LabelSet, survey: Survey, gaps: Tensor) -> Tensor:
+def _unlocatable(data: LabelSet, survey: Registration, gaps: Tensor) -> Tensor:
     """(L,) the landmarks that no feature of the surface holds, or whose labels (gaps: N, L, 3) keep to none."""
     loose = survey.slack[..., 1:].mean(-1).where(survey.partners > 0, torch.nan).nanmedian(0).values > LOOSE
     lengths = gaps.norm(dim=-1)

@@ -7,7 +7,7 @@ from scipy.optimize import nnls
 from torch import Tensor
 
 REACHES = (0.07, 0.15, 0.35, 0.8, 1e3)  # of the smooth parts of an error field, in RMS radii of the shape
-FREEDOM = 6.0  # of the Student's t that lets a whole item be harder or easier than the rest
+DEGREES_OF_FREEDOM = 6.0  # of the Student's t that lets a whole item be harder or easier than the rest
 CARRIED = 0.1  # the correlation of two schemes' errors at one spot
 MOST_PATTERNS = 100
 
@@ -23,7 +23,7 @@ def patterns(seen: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         yield groups[kind], kinds[kind]
 
 
-def closeness(one: Tensor, other: Tensor, reach: float) -> Tensor:
+def matern_kernel(one: Tensor, other: Tensor, reach: float) -> Tensor:
     """(A, B) a Matérn 3/2 kernel between points (A, D) and (B, D)."""
     gaps = torch.cdist(one, other) * (3**0.5 / reach)
     return (1 + gaps) * (-gaps).exp()
@@ -48,7 +48,7 @@ def smooth_field(errors: Tensor, shape: Tensor) -> tuple[Tensor, Tensor]:
     own = torch.eye(len(shape)).to(shape)
     # A field that varies faster than the landmarks are spaced cannot be told from noise.
     spacing = (torch.cdist(shape, shape) + REACHES[-1] * own).amin(1).median().clamp(max=REACHES[-1])
-    bases = torch.stack([own, *(closeness(shape, shape, reach) for reach in REACHES if reach >= spacing)], -1)
+    bases = torch.stack([own, *(matern_kernel(shape, shape, reach) for reach in REACHES if reach >= spacing)], -1)
     weight = counts.sqrt()
     shares = nnls((bases * weight[..., None]).flatten(0, 1).cpu().numpy(), (moments * weight).flatten().cpu().numpy())[
         0
@@ -82,7 +82,7 @@ def joint_covariance(errors: Tensor, prior: Tensor, strength: float, rounds: int
             root = torch.linalg.cholesky(covariance[seen][:, seen])
             white = torch.linalg.solve_triangular(root, values.T, upper=False).T
             loadings = torch.linalg.solve_triangular(root, covariance[seen], upper=False)
-            weights = (FREEDOM + white.shape[1]) / (FREEDOM + white.square().sum(1, keepdim=True))
+            weights = (DEGREES_OF_FREEDOM + white.shape[1]) / (DEGREES_OF_FREEDOM + white.square().sum(1, keepdim=True))
             filled = white @ loadings * (weights / weights.mean()).sqrt()
             total = total + filled.T @ filled + len(values) * (covariance - loadings.T @ loadings)
         covariance = total / (strength + sum(len(values) for values, _ in groups))

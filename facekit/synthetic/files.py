@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from facekit.io.coco import write_coco
-from facekit.io.table import write_table
+from facekit.io.label_formats.coco import write_coco
+from facekit.io.label_formats.table import write_table
 from facekit.synthetic.photos import make_photos
 from facekit.synthetic.scans import make_scans
 

@@ -53,7 +53,7 @@ class Face:
     waves: Array
 
     @staticmethod
-    def draw(rng: np.random.Generator) -> "Face":
+    def draw(rng: np.random.Generator) -> Face:
         bumps = BUMPS * rng.normal(1, (0, 0, 0.06, 0.06, 0.12), BUMPS.shape)
         return Face(bumps, rng.normal(0, (0.02, 0.02, np.pi, 1.3, 1.3), (8, 5)))
 

@@ -7,11 +7,11 @@ from typing import Any
 from facekit.errors import InputError
 from facekit.experiments.base import Experiment
 from facekit.io.digests import file_digest
+from facekit.io.export.spreadsheet import write_csv
 from facekit.io.formats import read_labels
-from facekit.io.result import Result
 from facekit.io.run_folder import is_run_folder, read_result, write_result
-from facekit.io.spreadsheet import write_csv
-from facekit.io.work_folder import check_output
+from facekit.io.runs.result import Result
+from facekit.io.runs.work_folder import check_output
 from facekit.jobs.cross_validation import cross_validate
 from facekit.jobs.methods import locator_class
 from facekit.jobs.spread import spread
@@ -106,7 +106,7 @@ def make_scorer(options: RunOptions, data: LabelData) -> Scorer:
 def score_file(path: str, scorer: Scorer, data: LabelData) -> Score:
     """Score a label file or a run folder, and the folder's list of suspects if it has one."""
     score = scorer.score(read_labels(Path(path), data.files))
-    if is_run_folder(Path(path)) and (result := read_result(Path(path))).suspects:
+    if is_run_folder(Path(path)) and (result := read_result(Path(path))).ranking:
         score.figures["average_precision"] = scorer.ranking(result)
     return score
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from facekit.io.digests import key_of
 from facekit.io.run_folder import write_summary
-from facekit.io.work_folder import WorkFolder
+from facekit.io.runs.work_folder import WorkFolder
 from facekit.jobs.run import Run
 from facekit.options.plain import as_config
 from facekit.options.training import RunOptions

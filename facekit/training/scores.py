@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from facekit.errors import InputError
-from facekit.io.result import Result
+from facekit.io.runs.result import Result
 from facekit.labels import LabelSet
 from facekit.labels.folds import related_groups
 from facekit.metrics.curves import area_under_curve, average_precision, cumulative_errors, failure_rate
@@ -98,11 +98,11 @@ class Scorer:
 
     def ranking(self, result: Result) -> float:
         """The average precision with which a run's suspects list puts the wrong labels of its input first."""
-        assert result.suspects is not None
+        assert result.ranking is not None
         before = replace(result.labels, points=result.old_points)
         errors = point_errors(before, self.truth, None, self.options.unit, self.options.eyes)
         wrong = errors >= (self.options.wrong_from or self.limit / 2)
-        return average_precision(aligned(before, self.truth, result.suspects.score), wrong)
+        return average_precision(aligned(before, self.truth, result.ranking.score), wrong)
 
     def tables(self, scores: Mapping[str, Score]) -> dict[str, pd.DataFrame]:
         """The evaluation's tables, for sets by name."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from facekit.errors import InputError
-from facekit.io.work_folder import SUMMARY, check_output
+from facekit.io.runs.work_folder import SUMMARY, check_output
 from facekit.jobs.methods import locator_class, new_locator
 from facekit.locator.base import Locator
 from facekit.locator.checkpoint import load_locator, save_locator
@@ -60,7 +60,7 @@ def already_trained(locator: Locator, options: RunOptions, data: LabelData) -> L
     """The model that `train` left in `options.out`, unless its settings or its sources were other ones."""
     try:
         key = json.loads((Path(options.out) / SUMMARY).read_bytes())["key"]
-    except (OSError, ValueError, KeyError):
+    except OSError, ValueError, KeyError:
         return None
     path = Path(options.out) / "model.ckpt"
     return load_locator(path, locator_class) if key == training_key(locator, options, data) and path.exists() else None

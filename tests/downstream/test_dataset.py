@@ -11,7 +11,7 @@ from torchvision.transforms import v2
 from facekit.downstream.data_module import LandmarkDataModule
 from facekit.downstream.dataset import LandmarkDataset, point_weights
 from facekit.downstream.train_detector import train
-from facekit.io.coco import write_coco
+from facekit.io.label_formats.coco import write_coco
 from facekit.labels import Status
 from tests.label_files import bone, faces, scan, table
 

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from facekit.errors import InputError
-from facekit.io.decisions import LOG, Decision, append_log, read_log, sole_writer, standing
+from facekit.io.runs.decisions import LOG, Decision, append_log, read_log, sole_writer, standing
 
 
 def move(x=1 / 3):

@@ -14,9 +14,9 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from facekit.errors import InputError
-from facekit.io.export import export
-from facekit.io.photos import read_photo
-from facekit.io.registry import FORMATS
+from facekit.io.export.write import export
+from facekit.io.label_formats.registry import FORMATS
+from facekit.io.media.photos import read_photo
 from facekit.labels import Curve, Item, LabelSet, Scheme, Status, Visibility
 from facekit.options.export import ExportOptions
 from tests.label_files import FACE, NAMES, bone, faces, photo, read, scan

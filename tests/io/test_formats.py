@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from facekit.errors import InputError
-from facekit.io import text
-from facekit.io.registry import FORMATS
+from facekit.io.label_formats.registry import FORMATS
+from facekit.io.reading import text
 from facekit.labels import Visibility
 from tests.label_files import FACE, bone, coco_file, flat, photo, read, scan
 

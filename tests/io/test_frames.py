@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from facekit.errors import InputError
-from facekit.io.export import export
+from facekit.io.export.write import export
 from facekit.labels import Status
 from tests.label_files import bone, fcsv, markups, mrk_json, photo, read, scan, table
 

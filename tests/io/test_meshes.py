@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from facekit.errors import InputError
-from facekit.io.meshes import read_mesh, weld
+from facekit.io.media.meshes import read_mesh, weld
 from tests.label_files import bone
 
 # Vertices after welding, and faces.

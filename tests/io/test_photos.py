@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 from facekit.errors import InputError
-from facekit.io import photos
-from facekit.io.photos import read_photo
+from facekit.io.media import photos
+from facekit.io.media.photos import read_photo
 from facekit.labels import Item
 from tests.label_files import coco_file, flat, photo, read
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from facekit.io.reviewed import Reviewed
+from facekit.io.runs.reviewed import Reviewed
 from facekit.labels import Status, Visibility
 from tests.pages import photo_transfer, scan_audit
 

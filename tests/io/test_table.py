@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from facekit.errors import InputError
-from facekit.io.spreadsheet import guard, read_csv, unguard, write_csv
-from facekit.io.table import write_table
+from facekit.io.export.spreadsheet import guard, read_csv, unguard, write_csv
+from facekit.io.label_formats.table import write_table
 from tests.label_files import read
 
 CLEAN = "scan,subject,landmark,x,y,z\n007,NA,n,1.5,-2.25,1234.5\n007,NA,sn,4,5.125,6\n8,b,n,7,8,9.5\n8,b,sn,,,\n"

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from facekit.errors import InputError
-from facekit.io.work_folder import WorkFolder, check_output
+from facekit.io.runs.work_folder import WorkFolder, check_output
 
 
 def drafted(out, text, names=("labels.csv", "noise.csv")):

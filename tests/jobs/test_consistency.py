@@ -9,7 +9,7 @@ from scipy.stats import special_ortho_group
 import facekit
 from facekit.errors import InputError
 from facekit.io.formats import read_labels
-from facekit.io.table import write_table
+from facekit.io.label_formats.table import write_table
 from facekit.jobs.consistency import measure_consistency
 from facekit.labels import Item, LabelSet, Status
 from facekit.metrics.errors import point_errors

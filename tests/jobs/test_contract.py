@@ -12,10 +12,10 @@ from PIL import Image
 
 import facekit
 from facekit.cli.main import main
-from facekit.io import work_folder
-from facekit.io.coco import write_coco
 from facekit.io.formats import read_labels
+from facekit.io.label_formats.coco import write_coco
 from facekit.io.run_folder import read_result
+from facekit.io.runs import work_folder
 from facekit.jobs import methods
 from facekit.labels import Status, Visibility
 from facekit.locator.base import Locator
@@ -35,7 +35,7 @@ class MeanLocator(Locator):
 
         labels = (sources or [target])[0]
         self.scheme = labels.scheme
-        self.remember(mean=runtime.cached("mean", mean))
+        self.register_buffers(mean=runtime.cached("mean", mean))
 
     def locate(self, target, runtime):
         if self.stop:
@@ -133,7 +133,7 @@ def test_audit_ranks_every_point_and_moves_none(photos, tmp_path):
     assert len(table) == data.placed.sum()
     assert table["score"].is_monotonic_decreasing
     np.testing.assert_array_equal(read_labels(tmp_path / "out").points, data.points)
-    np.testing.assert_array_equal(read_result(tmp_path / "out").suspects.score, result.suspects.score)
+    np.testing.assert_array_equal(read_result(tmp_path / "out").ranking.score, result.ranking.score)
 
 
 def test_the_test_split_is_neither_learnt_from_nor_corrected(photos, tmp_path):
@@ -142,7 +142,7 @@ def test_the_test_split_is_neither_learnt_from_nor_corrected(photos, tmp_path):
     write_coco(replace(data, items=(replace(data.items[0], split="test"), *data.items[1:])), photos.source)
     result = facekit.correct(photos.source, tmp_path / "a")
     np.testing.assert_array_equal(result.labels.points[0], data.points[0])
-    np.testing.assert_allclose(result.suspects.suggested[0], data.points[1:].mean(0), atol=1e-3)
+    np.testing.assert_allclose(result.ranking.suggested[0], data.points[1:].mean(0), atol=1e-3)
     assert (
         facekit.correct(photos.source, tmp_path / "b", include_test=True).labels.status[0] == Status.CORRECTED
     ).all()
@@ -161,7 +161,7 @@ def test_a_target_with_gaps_is_its_own_source(photos, tmp_path):
 def test_estimates_are_neither_ranked_nor_moved_beside_labels(photos, tmp_path):
     first = facekit.transfer(photos.target, tmp_path / "a", source=photos.source).labels
     second = facekit.correct(tmp_path / "a", tmp_path / "b", source=photos.truth)
-    np.testing.assert_array_equal(np.isfinite(second.suspects.score), first.known)
+    np.testing.assert_array_equal(np.isfinite(second.ranking.score), first.known)
     for name in ("points", "radius90"):
         np.testing.assert_array_equal(*(getattr(labels, name)[~first.known] for labels in (first, second.labels)))
 

@@ -8,8 +8,8 @@ import pytest
 
 import facekit
 from facekit.errors import InputError
-from facekit.io.coco import write_coco
-from facekit.io.result import Result
+from facekit.io.label_formats.coco import write_coco
+from facekit.io.runs.result import Result
 from facekit.jobs.exports import Exports
 from facekit.labels import Curve
 from facekit.options.export import ExportOptions

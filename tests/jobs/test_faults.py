@@ -54,7 +54,7 @@ class Trained(Locator):
             return module.mean.detach()
 
         self.scheme = sources[0].scheme
-        self.remember(mean=runtime.cached("mean", fit))
+        self.register_buffers(mean=runtime.cached("mean", fit))
 
     def locate(self, target, runtime):
         points = runtime.map(self, lambda row: Trained.at(f"row {row}") or self.mean, range(len(target)), "Locating")

@@ -7,9 +7,9 @@ import pytest
 
 import facekit
 from facekit.errors import InputError
-from facekit.io.decisions import LOG, read_log, sole_writer
+from facekit.io.label_formats.table import write_table
 from facekit.io.run_folder import read_written
-from facekit.io.table import write_table
+from facekit.io.runs.decisions import LOG, read_log, sole_writer
 from facekit.labels import Item, LabelSet, Scheme, Status
 from facekit.review.session import Session
 

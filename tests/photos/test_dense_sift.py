@@ -1,7 +1,7 @@
 import torch
 from kornia.feature import DenseSIFTDescriptor
 
-from facekit.photos.dense_sift import dense_sift
+from facekit.photos.voting.dense_sift import dense_sift
 
 
 def test_with_kornias_window_the_descriptors_are_kornias(device):

@@ -8,20 +8,20 @@ import torch
 from PIL import Image
 
 import facekit
-from facekit.io.coco import write_coco
 from facekit.io.formats import read_labels
+from facekit.io.label_formats.coco import write_coco
 from facekit.labels import LabelSet, Scheme, Visibility
 from facekit.locator import runtime as runtime_module
 from facekit.locator.runtime import Runtime
 from facekit.metrics.errors import point_errors
 from facekit.ops.procrustes import Similarity
 from facekit.options.heatmap import HeatmapSettings
-from facekit.photos.backbone import resnet
 from facekit.photos.faces import merge_faces
 from facekit.photos.framing import turned
+from facekit.photos.heatmap.backbone import resnet
+from facekit.photos.heatmap.training import NetworkTraining
+from facekit.photos.heatmap.views import cut_patches, warp
 from facekit.photos.heatmap_locator import HeatmapLocator
-from facekit.photos.network_training import NetworkTraining
-from facekit.photos.views import cut_patches, warp
 from facekit.synthetic import make_photos, write_photos
 
 SMALL = {"backbone": "none", "size": 64, "batch_size": 12, "effort": 0.17}

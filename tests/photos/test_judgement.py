@@ -7,12 +7,12 @@ import torch
 from facekit.io.formats import read_labels
 from facekit.labels.symmetry import mirror_order
 from facekit.ops.procrustes import Similarity, fit_similarity
-from facekit.photos.evidence import Evidence
 from facekit.photos.framing import learn_template
-from facekit.photos.fusion import Fusion
+from facekit.photos.heatmap.aligned import Evidence
+from facekit.photos.heatmap.fusion import Fusion
 from facekit.photos.judgement import judge_faces
 from facekit.photos.slips import _run_shifts
-from facekit.shape.joint_errors import closeness
+from facekit.shape.joint_errors import matern_kernel
 
 COUNT, SIGMA = 300, 0.018
 
@@ -27,7 +27,7 @@ def seen(data):
     mirror, shapes = torch.from_numpy(mirror_order(labels)), torch.from_numpy(labels.points)
     template = learn_template(labels, mirror).points
     truth = fit_similarity(shapes, template)(shapes)
-    field = torch.linalg.cholesky(0.93 * closeness(template, template, 0.4) + 0.07 * torch.eye(68))
+    field = torch.linalg.cholesky(0.93 * matern_kernel(template, template, 0.4) + 0.07 * torch.eye(68))
     covariance = (SIGMA**2 * torch.eye(2)).expand(COUNT, 68, 2, 2)
     points = truth + SIGMA * field @ normal(0, COUNT, 68, 2)
     return Evidence.of(points, covariance, truth, torch.arange(COUNT) % 3, mirror), mirror

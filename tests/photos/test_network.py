@@ -6,12 +6,12 @@ from torch.nn.functional import max_pool2d
 
 from facekit.ops.procrustes import Similarity
 from facekit.options.heatmap import HeatmapSettings
-from facekit.photos.backbone import resnet
-from facekit.photos.muon import ConvolutionMuon, orthogonalised
-from facekit.photos.network import Network, max_pool
-from facekit.photos.network_training import Examples, NetworkTraining, point_losses
-from facekit.photos.patch_file import PatchFile
-from facekit.photos.sighting import VIEWS, Viewer
+from facekit.photos.heatmap.backbone import resnet
+from facekit.photos.heatmap.inference import VIEWS, Viewer
+from facekit.photos.heatmap.muon import ConvolutionMuon, orthogonalised
+from facekit.photos.heatmap.network import Network, max_pool
+from facekit.photos.heatmap.patch_file import PatchFile
+from facekit.photos.heatmap.training import Examples, NetworkTraining, point_losses
 from tests.simulated_gpu import watching
 
 MIRROR = torch.tensor([1, 0, 2, 4, 3])

@@ -1,6 +1,6 @@
 import torch
 
-from facekit.photos.vocabulary import learn_vocabulary, quantise
+from facekit.photos.voting.vocabulary import learn_vocabulary, quantise
 
 
 def test_a_word_is_the_nearest_leaf_of_the_nearest_branch(device):

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import torch
 
-from facekit.photos import voting, word_index
-from facekit.photos.retrieval import score_faces
-from facekit.photos.voting import LEVEL_STEP, LEVELS, select_voters, voting_maps
-from facekit.photos.word_index import WordIndex
+from facekit.photos.voting import votes as voting
+from facekit.photos.voting import word_index
+from facekit.photos.voting.retrieval import score_faces
+from facekit.photos.voting.votes import LEVEL_STEP, LEVELS, select_voters, voting_maps
+from facekit.photos.voting.word_index import WordIndex
 
 FACES, SCALES, GRID, WORDS, LANDMARKS, SIDE, STRIDE, REACH = 40, 2, 5, 25, 3, 24, 2.5, 2
 RANDOM = np.random.default_rng(0)

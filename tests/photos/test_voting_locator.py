@@ -15,11 +15,11 @@ from facekit.locator.checkpoint import load_locator, save_locator
 from facekit.locator.runtime import Runtime
 from facekit.metrics.errors import face_size
 from facekit.options.voting import VotingSettings
-from facekit.photos.levelling import pose_of_points
-from facekit.photos.voting_integration import Integration
+from facekit.photos.voting.alignment import pose_of_points
+from facekit.photos.voting.integration import Integration
+from facekit.photos.voting.matching import match_graph
+from facekit.photos.voting.word_grid import read_grey
 from facekit.photos.voting_locator import STAGES, VotingLocator
-from facekit.photos.word_grid import read_grey
-from facekit.shape.matching import match_graph
 from facekit.synthetic import make_photos
 from tests.highs import highs_optimum
 from tests.simulated_gpu import watching

@@ -14,7 +14,7 @@ from PIL import Image
 import facekit
 from facekit.io.formats import read_labels
 from facekit.io.run_folder import read_result
-from facekit.photos.network import Network
+from facekit.photos.heatmap.network import Network
 from facekit.review.session import Session
 from facekit.synthetic import write_photos, write_scans
 
@@ -73,14 +73,14 @@ def main(home, archive):
         again = job(data, home / name, progress=False, **options)
         if "model" not in options:
             again = job(data, home / "again" / name, progress=False, model=home / name / "model.ckpt")
-        seen[f"{name}/from_model"] = again.suspects.suggested if again.suspects else again.labels.points
+        seen[f"{name}/from_model"] = again.ranking.suggested if again.ranking else again.labels.points
         if name in ("heatmap", "audit", "consensus"):
             review(home / name)
         result = read_result(home / name)
         seen |= {f"{name}/{a}": getattr(result.labels, a) for a in ("points", "status", "visibility", "radius90")}
         seen[f"{name}/old_points"] = result.old_points
-        if result.suspects:
-            seen |= {f"{name}/score": result.suspects.score, f"{name}/reason": result.suspects.reason.astype(str)}
+        if result.ranking:
+            seen |= {f"{name}/score": result.ranking.score, f"{name}/reason": result.ranking.reason.astype(str)}
     for name, (data, form) in EXPORTS.items():
         facekit.convert(home / data, home / name, to=form)
         labels = read_labels(home / name)

@@ -11,9 +11,9 @@ import pytest
 import facekit
 from facekit.cli.arguments import parse
 from facekit.cli.main import main
-from facekit.io.decisions import read_log
 from facekit.io.formats import read_labels
 from facekit.io.run_folder import read_result
+from facekit.io.runs.decisions import read_log
 from facekit.labels import Status
 from facekit.metrics.errors import aligned
 from facekit.options import jobs
@@ -60,15 +60,15 @@ def test_a_run_folder_reads_as_it_did(stored, seen, run):
             np.testing.assert_allclose(getattr(labels, name), seen[f"{run}/{name}"], atol=0.05)
     np.testing.assert_array_equal(result.old_points, seen[f"{run}/old_points"])
     if RUNS[run][0] != "transfer":
-        np.testing.assert_array_equal(result.suspects.score, seen[f"{run}/score"])
-        np.testing.assert_array_equal(result.suspects.reason.astype(str), seen[f"{run}/reason"])
+        np.testing.assert_array_equal(result.ranking.score, seen[f"{run}/score"])
+        np.testing.assert_array_equal(result.ranking.reason.astype(str), seen[f"{run}/reason"])
 
 
 @pytest.mark.parametrize("run", RUNS)
 def test_a_model_works_as_well_as_it_did(stored, seen, run, tmp_path):
     job, data, truth = RUNS[run]
     result = getattr(facekit, job)(stored / data, tmp_path, model=stored / run / "model.ckpt", progress=False)
-    found = result.suspects.suggested if result.suspects else result.labels.points
+    found = result.ranking.suggested if result.ranking else result.labels.points
     true = aligned(read_labels(stored / truth), result.labels)
     now, then = (np.linalg.norm(points - true, axis=-1).mean() for points in (found, seen[f"{run}/from_model"]))
     assert now < then + SLACK

@@ -8,8 +8,8 @@ import pytest
 import trimesh
 from PIL import Image
 
-from facekit.io.meshes import read_mesh
-from facekit.io.result import Result, Suspects
+from facekit.io.media.meshes import read_mesh
+from facekit.io.runs.result import Result, Suspects
 from facekit.jobs.consistency import measure_consistency
 from facekit.labels import Item, LabelSet
 from facekit.options.consistency import ConsistencyOptions
@@ -31,7 +31,7 @@ def with_consistency(result):
     points = result.labels.points[rows] + np.random.default_rng(0).normal(size=(len(rows), 11, 3))
     labels = LabelSet.build(result.labels.scheme, items, points)
     found = measure_consistency(labels, ConsistencyOptions())
-    suspects = Suspects(*(values[rows] for values in vars(result.suspects).values()))
+    suspects = Suspects(*(values[rows] for values in vars(result.ranking).values()))
     return Result(result.folder, labels, points, result.summary | found.summary, suspects, result.tables | found.tables)
 
 
@@ -62,7 +62,7 @@ def test_it_opens_offline_keeps_names_as_text_and_fits_a_phone(tmp_path, tab, ki
 
 def test_the_figures_are_the_results_own(tmp_path):
     result = scan_audit(tmp_path)
-    truth = replace(result.labels, points=result.suspects.suggested)
+    truth = replace(result.labels, points=result.ranking.suggested)
     page = html(replace(result, labels=truth), tmp_path, truth=truth)
     assert f"went from {(15 + 8) / 44:.3f} to 0 units" in page
     assert "moved 2 points, typically by 11.5 units and at most by 15.0 units" in page
@@ -106,7 +106,7 @@ def test_an_anonymous_report_names_and_shows_nobody(tmp_path):
     items = [replace(i, id=f"secret{i.id}", subject=f"secret{i.subject}") for i in result.labels.items]
     labels = replace(result.labels, items=tuple(items))
     found, path = measure_consistency(labels, ConsistencyOptions()), str(tmp_path / "private")
-    result.suspects.reason[0, 0] = f"copy of {items[1].id}"
+    result.ranking.reason[0, 0] = f"copy of {items[1].id}"
     more = {
         "warnings": [path],
         "flagged": [{"item": items[0].id, "reason": f"duplicate of {items[1].id}"}],
@@ -144,8 +144,8 @@ def test_odd_results_still_get_a_report(tmp_path, make, odd):
         labels = replace(labels, points=np.zeros_like(labels.points))
     else:
         labels = labels.keep(np.arange(labels.placed.size).reshape(labels.placed.shape) < (odd == "one point"))
-    suspects = result.suspects and Suspects(*(values[rows] for values in vars(result.suspects).values()))
-    result = replace(result, labels=labels, old_points=labels.points, suspects=suspects)
+    suspects = result.ranking and Suspects(*(values[rows] for values in vars(result.ranking).values()))
+    result = replace(result, labels=labels, old_points=labels.points, ranking=suspects)
     for anonymous in (False, True):
         text = re.sub(r'base64,[^"]+', "", html(result, tmp_path, anonymous=anonymous))
         assert "Methods" in text and not re.search(r"\b(nan|None)\b(?! of)", text)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from facekit.io.meshes import Mesh
+from facekit.io.media.meshes import Mesh
 from facekit.report import shading
 from facekit.report.camera import Camera
 

@@ -13,11 +13,11 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from facekit.cli.main import main
-from facekit.io.decisions import append_log, read_log
 from facekit.io.formats import read_labels
-from facekit.io.meshes import read_mesh
-from facekit.io.reviewed import Reviewed
+from facekit.io.media.meshes import read_mesh
 from facekit.io.run_folder import read_written
+from facekit.io.runs.decisions import append_log, read_log
+from facekit.io.runs.reviewed import Reviewed
 from facekit.labels import Status
 from tests.pages import MARKUP, photo_transfer, scan_audit, written
 
@@ -78,8 +78,8 @@ def test_a_fix_survives_a_kill_and_reaches_the_export(tmp_path, tab, serve, make
     tab.mouse.wheel(0, -100)
     tab.wait_for_timeout(300)
     target, expected = "[data-column='3']", result.labels.points[0, 3]
-    if result.suspects:
-        target, expected = ".suggested", result.suspects.suggested[0, 0]
+    if result.ranking:
+        target, expected = ".suggested", result.ranking.suggested[0, 0]
     drag(tab, centre(tab, ".focus"), centre(tab, target))
     expect(tab.locator(".message")).to_contain_text("Saved")
     server.kill()
@@ -88,9 +88,9 @@ def test_a_fix_survives_a_kill_and_reaches_the_export(tmp_path, tab, serve, make
 
     assert main(["convert", str(result.folder), "--out", str(tmp_path / "export"), "--to", "csv"]) == 0
     exported = read_labels(tmp_path / "export").in_scheme(result.labels.scheme)
-    np.testing.assert_allclose(exported.points[0, 0], expected, atol=1 if result.suspects else 0.3)
+    np.testing.assert_allclose(exported.points[0, 0], expected, atol=1 if result.ranking else 0.3)
     followed = (exported.points[0, 1:-1] != result.labels.points[0, 1:-1]).any(-1)
-    assert followed.all() if result.suspects is None else not followed.any()
+    assert followed.all() if result.ranking is None else not followed.any()
 
     server, address = serve(result.folder)
     tab.goto(address)

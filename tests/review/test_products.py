@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from facekit.io.export import export
+from facekit.io.export.write import export
 from facekit.io.formats import read_labels
 from facekit.io.run_folder import write_result
 from facekit.options.export import ExportOptions

@@ -8,7 +8,7 @@ from trimesh.creation import icosphere
 
 from facekit.errors import InputError
 from facekit.io.formats import read_labels
-from facekit.io.meshes import read_mesh
+from facekit.io.media.meshes import read_mesh
 from facekit.jobs.methods import locator_class
 from facekit.labels import Curve, Item, LabelSet, Scheme
 from facekit.labels.symmetry import mirror_order

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from facekit.scans import kriging
-from facekit.scans.kriging import gram, weigh_partners
+from facekit.scans.consensus import kriging
+from facekit.scans.consensus.kriging import gram, weigh_partners
 
 
 def problem(noise, count=24, batch=40):

@@ -38,7 +38,7 @@ def plain_lscu(points, descriptors, labels, radius):
 def test_equal_to_a_float64_loop(labels):
     locator = LscuLocator(SrilfSettings(radius=8.0, size=40.0))
     scans = []
-    locator.facts["own_descriptor"] = False
+    locator.metadata["own_descriptor"] = False
     for item in labels.items:
         scan = locator.scan(item, 40.0)
         scans.append((scan.world(scan.surface.points), scan.everywhere.double().numpy()))

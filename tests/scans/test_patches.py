@@ -4,8 +4,8 @@ import torch
 from trimesh.creation import box, icosphere
 
 from facekit.ops.procrustes import Similarity
-from facekit.scans.bank import Bank, Partners, cut_anchored
-from facekit.scans.patches import RADII, Pyramid, cut_patches
+from facekit.scans.consensus.bank import Bank, Partners, cut_anchored
+from facekit.scans.consensus.patches import RADII, Pyramid, cut_patches
 from facekit.scans.surface import Surface
 
 TOP = torch.tensor([[0.0, 0, 1]])

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from facekit.scans import spin_images as module
-from facekit.scans.described import standardised
-from facekit.scans.spin_descriptor import SpinDescriptor
-from facekit.scans.spin_images import spin_images
+from facekit.scans.srilf import spin_images as module
+from facekit.scans.srilf.described import standardised
+from facekit.scans.srilf.spin_descriptor import SpinDescriptor
+from facekit.scans.srilf.spin_images import spin_images
 from facekit.scans.surface import Surface
 
 

@@ -3,10 +3,10 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from facekit.scans.candidates import Candidates, candidates_to_keep, false_positives
-from facekit.scans.srilf import SearchModel, search
-from facekit.scans.srilf_training import find_mirror_images, found_radii, own_error_share
-from facekit.shape.gaussian import GaussianShape
+from facekit.scans.srilf.candidates import Candidates, candidates_to_keep, false_positives
+from facekit.scans.srilf.search import SearchModel, search
+from facekit.scans.srilf.shape_model import GaussianShape
+from facekit.scans.srilf.training import find_mirror_images, found_radii, own_error_share
 
 
 def scene(count=10, decoys=7, device="cpu"):

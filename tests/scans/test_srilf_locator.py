@@ -10,13 +10,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from facekit.errors import InputError
 from facekit.experiments.cut_faces import LOST, cut_faces
 from facekit.io.formats import read_labels
-from facekit.io.meshes import read_mesh
+from facekit.io.media.meshes import read_mesh
 from facekit.jobs.methods import locator_class
 from facekit.labels import Scheme
 from facekit.locator.checkpoint import load_locator, save_locator
 from facekit.locator.runtime import Runtime
 from facekit.options.srilf import DESCRIPTORS, SrilfSettings
-from facekit.scans.described import ScanStore
+from facekit.scans.srilf.described import ScanStore
 from facekit.scans.srilf_locator import SvrLocator, TemplateLocator
 from facekit.synthetic import make_scans
 
@@ -148,7 +148,7 @@ def test_left_and_right_teeth(data, mirrored_sources, tmp_path):
     teeth = rewritten(teeth, tmp_path, np.negative, rows=[*mirrored_sources, 10, 11])
     locator = TemplateLocator(SrilfSettings(size=0.3), store=STORE)
     locator.learn([teeth.select(np.arange(8))], Runtime())
-    assert locator.facts["hands"] == ("both" if mirrored_sources else "either")
+    assert locator.metadata["hands"] == ("both" if mirrored_sources else "either")
     assert locate(locator, teeth.select(np.arange(8, 12)))[1].mean(1).max() < 0.06
 
 

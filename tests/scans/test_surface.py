@@ -5,7 +5,7 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 from facekit.errors import InputError
-from facekit.io.meshes import read_mesh
+from facekit.io.media.meshes import read_mesh
 from facekit.scans.orientation import agree
 from facekit.scans.surface import Surface
 

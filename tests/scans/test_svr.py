@@ -5,7 +5,7 @@ from sklearn.svm import NuSVR
 from torch.utils.data import DataLoader
 
 from facekit.locator.runtime import Runtime
-from facekit.scans.svr import NuSvr
+from facekit.scans.srilf.svr import NuSvr
 
 
 def problems():

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 
 from facekit.shape.joint_errors import (
     CARRIED,
-    closeness,
     coloured,
     diagonal_blocks,
     joint_covariance,
+    matern_kernel,
     patterns,
     smooth_field,
 )
@@ -39,7 +39,7 @@ def test_colouring_equals_the_dense_product(seed):
 def test_landmarks_that_no_item_has_together_are_only_loosely_related():
     shape = normal(0, 24, 2)
     shape /= shape.var(0, correction=0).sum().sqrt()
-    true = torch.kron(0.8 * closeness(shape, shape, 0.8) + 0.2 * torch.eye(24), torch.eye(2).double())
+    true = torch.kron(0.8 * matern_kernel(shape, shape, 0.8) + 0.2 * torch.eye(24), torch.eye(2).double())
     errors = (normal(1, 3000, 48) @ torch.linalg.cholesky(true).T).view(-1, 24, 2)
     errors[:1500, :12] = errors[1500:, 12:] = torch.nan
     found = joint_covariance(errors, torch.add(*smooth_field(errors, shape)), 20)

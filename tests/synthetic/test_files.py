@@ -3,8 +3,8 @@ import pytest
 from scipy.spatial import KDTree
 
 from facekit.io.formats import read_labels
-from facekit.io.meshes import read_mesh
-from facekit.io.photos import read_photo
+from facekit.io.media.meshes import read_mesh
+from facekit.io.media.photos import read_photo
 from facekit.metrics.errors import point_errors
 from facekit.synthetic import make_photos, make_scans, write_photos, write_scans
 from facekit.synthetic.photos import Canvas

@@ -11,8 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import facekit
 from facekit.cli.main import main
 from facekit.experiments.base import Experiment
-from facekit.io.coco import write_coco
 from facekit.io.formats import read_labels
+from facekit.io.label_formats.coco import write_coco
 from facekit.io.run_folder import read_result
 from facekit.synthetic import write_scans
 from facekit.training.cli import RunCLI

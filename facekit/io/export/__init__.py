@@ -1,0 +1,1 @@
+"""From a set to a folder in another format."""

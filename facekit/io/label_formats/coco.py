@@ -1,0 +1,236 @@
+"""COCO keypoints. Fields of facekit's own, which other readers pass over, hold what COCO has no place for."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from facekit.errors import InputError
+from facekit.io.export.carried import nulled
+from facekit.io.label_formats.format import (
+    FIELDS,
+    Format,
+    Markup,
+    Reading,
+    Writing,
+    attributes,
+    box_of,
+    by_photo,
+    relative,
+)
+from facekit.io.reading.assemble import read_files
+from facekit.io.reading.text import read_json
+from facekit.labels import STATUS_NAMES, LabelSet, Scheme, Status, Visibility
+from facekit.options.reading import ReadOptions
+
+VERSION = 1
+_KEPT = ("category_id", "area", "iscrowd")
+_DERIVED = ("id", "item", "image_id", "bbox", "bbox_derived", "keypoints", "num_keypoints")
+_PER_POINT = ("keypoint_status", "keypoint_radius90", "keypoint_fields")
+
+
+def read_coco(path: Path, options: ReadOptions) -> LabelSet:
+    """Read one COCO file, with its names as they stand."""
+    return read_files(FORMAT, [path], Reading(path, options))
+
+
+def write_coco(labels: LabelSet, path: Path) -> None:
+    """Write one COCO file. Ids stay as they are, even those that are text."""
+    write_json(as_coco(labels, Writing(Path(path).parent, Path(path).parent.resolve()), numbered=False), Path(path))
+
+
+def write_json(record: dict[str, Any], path: Path) -> None:
+    """Escapes keep the file ASCII, since pycocotools opens it in the system's encoding."""
+    path.write_text(json.dumps(record, separators=(",", ":"), default=_plain), "ascii")
+
+
+def _id(value: object) -> str:
+    """An id as text. Tools that keep all numbers as floats write 12 as 12.0."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
+
+
+def _read(path: Path, reading: Reading) -> Iterator[Markup]:
+    coco = read_json(path)
+    if not isinstance(coco, dict) or not isinstance(coco.get("images"), list):
+        raise InputError("is not a COCO keypoint file: it has no list of `images`. Name its format with --format.")
+    if float(coco.get("facekit", {}).get("version", VERSION)) > VERSION:
+        raise InputError("a later facekit wrote it. Upgrade facekit.")
+    images: dict[str, dict[str, Any]] = {}
+    for position, image in enumerate(coco["images"], 1):
+        with reading.at(path, f"image {position}"):
+            if images.setdefault(_id(image["id"]), image)["file_name"] != image["file_name"]:
+                raise InputError(f"two photos have the id {image['id']}. Give each its own.")
+    categories = {_id(category["id"]): category for category in coco.get("categories") or []}
+    names = {key: tuple(map(str, category.get("keypoints") or ())) for key, category in categories.items()}
+    faces = coco.get("annotations") or [{"id": key, "image_id": key} for key in images]
+    markups = []
+    for position, face in enumerate(faces, 1):
+        with reading.at(path, f"annotation {face.get('id', position) if isinstance(face, dict) else position}"):
+            if (image := images.get(_id(face["image_id"]))) is None:
+                raise InputError(f"its image_id {face['image_id']} is not among the `images`.")
+            category = _id(face.get("category_id", next(iter(names), "")))
+            if names and category not in names:
+                raise InputError(f"its category_id {category} is not among the `categories`.")
+            markups.append(_markup({"id": position} | face, image, names.get(category, ())))
+    # mmpose's face sets flag every point 1, which there means that visibility is unknown.
+    flags = {flag for markup in markups for flag in np.asarray(markup.visibility).tolist()} - {0}
+    if (flags == {Visibility.HIDDEN} and "facekit" not in coco) or coco.get("facekit", {}).get("all_flags_1"):
+        for markup in markups:
+            markup.visibility = np.where(markup.visibility == 1, Visibility.VISIBLE, np.asarray(markup.visibility))
+        reading.extra["all_flags_1"] = True
+    used, root = {_id(face.get("image_id")) for face in faces}, Path(reading.options.media or path.parent).resolve()
+    unused = [
+        image | {"file_name": os.path.normpath(root / image["file_name"])}
+        for k, image in images.items()
+        if k not in used
+    ]
+    own = ("images", "annotations", "categories", "facekit")
+    reading.extra["coco"] = reading.extra.get("coco", {}) | {key: coco[key] for key in coco if key not in own}
+    reading.extra["categories"] = list(categories.values())
+    reading.extra["other_images"] = reading.extra.get("other_images", []) + unused
+    if (stated := coco.get("facekit", {}).get("scheme")) and markups:
+        scheme = Scheme.from_dict(stated)
+        reading.mirror += scheme.mirror
+        markups[0].curves = scheme.curves
+    reading.extra["unlabelled"] = not coco.get("annotations")
+    yield from markups
+
+
+def _markup(face: dict[str, Any], image: dict[str, Any], names: tuple[str, ...]) -> Markup:
+    values = np.array(face.get("keypoints") or (), dtype=np.float64).ravel()
+    if len(values) % 3 or (names and len(values) not in (0, 3 * len(names))):
+        wanted = f"{3 * len(names)} for its category's {len(names)} points" if names else "a multiple of 3"
+        raise InputError(f"has {len(values)} values in `keypoints`, not {wanted}. Each point needs x, y and v.")
+    rows = values.reshape(-1, 3) if len(values) else np.zeros((len(names), 3))
+    flags = np.where(np.isnan(rows[:, 2]), 0, rows[:, 2])
+    if (wrong := (flags != 0) & (flags != 1) & (flags != 2)).any():
+        raise InputError(f"has the flag {flags[wrong][0]:g}. Use 0 (unlabelled), 1 (hidden) or 2 (visible).")
+    size = int(float(image.get("width") or 0)), int(float(image.get("height") or 0))
+    markup = Markup(
+        _id(face.get("item", face["id"])),
+        np.where(flags[:, None] > 0, rows[:, :2], np.nan),
+        names or None,
+        flags.astype(np.int8),
+        media=str(image["file_name"]),
+        size=size if min(size) > 0 else None,
+        stored_frame=image.get("frame") == "stored",
+        fields={name: str(value) for name in FIELDS if (value := face.get(name, image.get(name))) not in (None, "")},
+        extra={key: value for key, value in face.items() if key not in (*_KEPT, *_DERIVED, *_PER_POINT, *FIELDS)},
+        point_extra=face.get("keypoint_fields", {}),
+    )
+    markup.extra["_coco"] = {key: face[key] for key in _KEPT if key in face}
+    markup.extra["_image"] = {key: image[key] for key in image if key not in ("file_name", "width", "height", "frame")}
+    if (box := face.get("bbox")) and not face.get("bbox_derived"):
+        if len(box) != 4:
+            raise InputError("its `bbox` needs four numbers: left, top, width and height.")
+        markup.box = tuple(map(float, box)) if min(map(float, box[2:])) > 0 else None  # type: ignore[assignment]
+    lists = [face[key] for key in _PER_POINT[:2] if key in face]
+    if any(len(one) != len(rows) for one in [*lists, *markup.point_extra.values()]):
+        raise InputError(f"{', '.join(_PER_POINT)} need one value for each point.")
+    if "keypoint_status" in face:
+        status = np.array([STATUS_NAMES.index(name) for name in face["keypoint_status"]], dtype=np.int8)
+        markup.status = np.where(status < Status.MISSING, status, Status.GIVEN)
+        markup.visibility = np.where((status == Status.ABSENT) & (flags == 0), Visibility.ABSENT, flags)
+    if "keypoint_radius90" in face:
+        markup.radius90 = np.array(face["keypoint_radius90"], dtype=np.float64)
+    return markup
+
+
+def as_coco(labels: LabelSet, writing: Writing, numbered: bool = True) -> dict[str, Any]:
+    """The content of a COCO file.
+
+    Args:
+        numbered: Number the annotations unless every id is a whole number, as COCO's evaluation needs.
+            Repeated ids are always numbered. The field `item` then holds the id.
+    """
+    ids = [int(item.id) if _is_whole(item.id) else item.id for item in labels.items]
+    keep = len(set(ids)) == len(ids) and not (numbered and any(isinstance(key, str) for key in ids))
+    images, image_of = _images(labels, writing)
+    categories = _categories(labels)
+    known = [category["id"] for category in categories]
+    faces = []
+    for row, item in enumerate(labels.items):
+        box, own = box_of(item, labels.points[row]), item.extra.get("_coco", {})
+        face = {"id": ids[row]} if keep else {"id": row + 1, "item": item.id}
+        face |= {"image_id": image_of[row], "bbox": box, "iscrowd": 0, "area": box[2] * box[3], **own}
+        face |= {} if item.box else {"bbox_derived": True}
+        face["category_id"] = own["category_id"] if own.get("category_id") in known else known[0]
+        face |= _keypoints(labels, row) | {name: getattr(item, name) for name in FIELDS if getattr(item, name)}
+        faces.append(face | {f"{key}_" if key in face else key: value for key, value in attributes(item).items()})
+    mark: dict[str, Any] = {"version": VERSION} | ({"all_flags_1": True} if labels.extra.get("all_flags_1") else {})
+    mark |= {"scheme": asdict(labels.scheme)} if labels.scheme.mirror or labels.scheme.curves else {}
+    head = {"info": {}, **labels.extra.get("coco", {}), "facekit": mark}
+    return head | {"images": images, "annotations": faces, "categories": categories}
+
+
+def _is_whole(text: str) -> bool:
+    return text.isdecimal() and len(text) < 19 and str(int(text)) == text
+
+
+def _keypoints(labels: LabelSet, row: int) -> dict[str, Any]:
+    status, radii = labels.status[row], labels.radius90[row]
+    placed = status < Status.MISSING
+    values = np.zeros((len(placed), 3), dtype=object)
+    values[placed, :2] = labels.points[row, placed]
+    values[placed, 2] = 1 if labels.extra.get("all_flags_1") else labels.visibility[row, placed].astype(int)
+    fields: dict[str, Any] = {"keypoints": values.ravel().tolist(), "num_keypoints": int(placed.sum())}
+    if ((status != Status.GIVEN) & (status != Status.MISSING)).any():
+        fields["keypoint_status"] = [STATUS_NAMES[code] for code in status.tolist()]
+    if np.isfinite(radii).any():
+        fields["keypoint_radius90"] = nulled(radii)
+    if labels.point_extra:
+        fields["keypoint_fields"] = {name: cells[row].tolist() for name, cells in labels.point_extra.items()}
+    return fields
+
+
+def _images(labels: LabelSet, writing: Writing) -> tuple[list[dict[str, Any]], dict[int, Any]]:
+    """The records of the photos, and each row's image id. The input's ids stay unless they collide."""
+    images, photos = [], by_photo(labels)
+    for item in (labels.items[rows[0]] for rows in photos):
+        width, height = item.size or (0, 0)
+        image = {"id": None, "file_name": writing.link(item), "width": width, "height": height}
+        images.append(image | item.extra.get("_image", {}) | ({"frame": "stored"} if item.stored_frame else {}))
+    for part in labels.extra.get("merged", [labels.extra]):
+        images += [
+            i | {"file_name": relative(Path(i["file_name"]), writing.home)} for i in part.get("other_images", [])
+        ]
+    if len({image["id"] for image in images} - {None}) < len(images):
+        images = [image | {"id": number} for number, image in enumerate(images, 1)]
+    return images, {row: image["id"] for image, rows in zip(images, photos, strict=False) for row in rows}
+
+
+def _categories(labels: LabelSet) -> list[dict[str, Any]]:
+    """The input's categories, each with all the landmarks. A skeleton follows its points to their new places."""
+    categories, index = [], labels.scheme.index
+    for category in labels.extra.get("categories") or [{"id": 1, "name": "face"}]:
+        new = {old: index[name] + 1 for old, name in enumerate(category.get("keypoints") or (), 1) if name in index}
+        if tuple(category.get("keypoints") or ()) != labels.scheme.names and category.get("skeleton") and new:
+            edges = [[new[end] for end in edge] for edge in category["skeleton"] if set(edge) <= set(new)]
+            category = category | {"skeleton": edges}
+        categories.append(category | {"keypoints": labels.scheme.names})
+    return categories
+
+
+def _write(labels: LabelSet, writing: Writing) -> None:
+    if writing.stem not in ("labels", "train"):
+        labels = replace(labels, extra={**labels.extra, "other_images": [], "merged": []})
+    write_json(as_coco(labels, writing), writing.folder / f"{writing.stem}.json")
+
+
+FORMAT = Format(
+    "coco",
+    (".json",),
+    r'"(images|annotations|categories|licenses|info)"\s*:',
+    _read,
+    _write,
+    holds=("ids", "names", "hidden", "absent", "boxes", "attributes", "status"),
+    flagged=True,
+)

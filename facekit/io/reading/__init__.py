@@ -1,0 +1,1 @@
+"""From the files of any format to one set: text, names, media and frames."""

@@ -1,0 +1,188 @@
+"""From the markups of one or many files to one set."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from facekit.errors import InputError
+from facekit.io.export.carried import restore
+from facekit.io.label_formats.format import Format, Markup, Reading, few
+from facekit.io.reading.frames import into_photos, into_scans
+from facekit.io.reading.pairing import media_stem, pair
+from facekit.io.reading.placeholders import find_placeholders
+from facekit.io.reading.point_names import settle_names
+from facekit.labels import Item, LabelSet, Scheme, Status, Visibility
+from facekit.labels.splits import split_name, splits_of_paths
+
+_composed = partial(unicodedata.normalize, "NFC")
+
+
+def read_files(form: Format, files: Sequence[Path], reading: Reading) -> LabelSet:
+    """Read files of one format as one set, with its media found and its points in their frame."""
+    markups: list[Markup] = []
+    for file in files:
+        with reading.at(file):
+            for markup in form.read(file, reading):
+                _compose_accents(markup)
+                markup.file = file if markup.file == Path() else markup.file
+                markups.append(markup)
+    if not markups:
+        reading.stop_on_problems()
+        others = f" (only {few(reading.ignored)})" if reading.ignored else ""
+        raise InputError(f"{reading.path} holds no landmarks and no boxes{others}.")
+    if reading.ignored:
+        reading.warn(f"passed over {', '.join(f'{total} {what}' for what, total in reading.ignored.items())}.")
+    dimension = _dimension(markups, reading)
+    if reading.carried:
+        restore(markups, form, reading)
+    pair(markups, form, dimension, reading)
+    _settle_splits(markups, reading)
+    _settle_ids(markups, form, dimension, reading)
+    scheme = settle_names(markups, form, reading)
+    reading.stop_on_problems()
+    points = _gathered(markups, scheme, "points", np.nan, (dimension,))
+    if not reading.carried and (not form.flagged or reading.options.missing != "auto"):
+        on_photos = dimension == 2 and (form.dimensions == (2,) or any(markup.found for markup in markups))
+        marked = find_placeholders(points, reading.options.missing, on_photos)
+        if marked.any():
+            points[marked] = np.nan
+            places = (f"{scheme.names[column]} of {markups[row].id}" for row, column in np.argwhere(marked))
+            reading.warn(
+                f"{marked.sum()} points hold a placeholder, such as 0 or -1 on every axis, and count as missing: "
+                f"{few(places)}. If they are positions, give --missing none."
+            )
+    for markup, row in zip(markups, points, strict=True):
+        markup.points = row
+    if dimension == 2:
+        into_photos(markups, form, reading)
+    else:
+        into_scans(markups, reading)
+    reading.stop_on_problems()
+    return LabelSet.build(
+        scheme,
+        [_item(markup) for markup in markups],
+        np.stack([markup.points for markup in markups]),
+        _gathered(markups, scheme, "visibility", Visibility.VISIBLE.value),
+        status=_gathered(markups, scheme, "status", Status.GIVEN.value),
+        radius90=_gathered(markups, scheme, "radius90", np.nan),
+        point_extra=_point_extra(markups, scheme),
+        extra=reading.extra,
+        origin=reading.path,
+        format=form.name,
+        warnings=tuple(reading.warnings),
+    )
+
+
+def _compose_accents(markup: Markup) -> None:
+    """macOS stores an accent as a character of its own, and other systems do not."""
+    markup.id, markup.fields = _composed(markup.id), {key: _composed(text) for key, text in markup.fields.items()}
+    if markup.names and not "".join(markup.names).isascii():
+        markup.names = tuple(map(_composed, markup.names))
+
+
+def _item(markup: Markup) -> Item:
+    extra = markup.extra | ({"_media": markup.media} if markup.media and not markup.found else {})
+    return Item(markup.id, markup.found, markup.box, markup.size, markup.stored_frame, **markup.fields, extra=extra)
+
+
+def _dimension(markups: Sequence[Markup], reading: Reading) -> int:
+    counts = Counter(markup.points.shape[1] for markup in markups if len(markup.points))
+    dimension = counts.most_common(1)[0][0] if counts else markups[0].points.shape[1]
+    for markup in markups:
+        if not len(markup.points):
+            markup.points = np.empty((0, dimension))
+        elif markup.points.shape[1] != dimension:
+            reading.problems.append(f"{markup.file}: {markup.id} is not in {dimension}D, as the others are.")
+        elif np.isinf(markup.points).any() or not np.isfinite(markup.box or 0).all():
+            reading.problems.append(f"{markup.file}: {markup.id} has a coordinate that is not finite.")
+        elif (gaps := np.isnan(markup.points)).any() and (halves := gaps.any(1) & ~gaps.all(1)).any():
+            reading.problems.append(
+                f"{markup.file}: point {halves.argmax() + 1} of {markup.id} has only some of its coordinates. "
+                "Give all of them, or none."
+            )
+    return dimension
+
+
+def _settle_splits(markups: Sequence[Markup], reading: Reading) -> None:
+    root = reading.path if reading.path.is_dir() else reading.path.parent
+    files = [file for file in {m.file for m in markups if "split" not in m.fields} if file.is_relative_to(root)]
+    splits = splits_of_paths([file.relative_to(root) for file in files], reading.options.splits_by_name)
+    named = dict(zip(files, splits, strict=True))
+    for markup in markups:
+        if "split" in markup.fields:
+            markup.fields["split"] = split_name(markup.fields["split"])
+        elif split := named.get(markup.file):
+            markup.fields["split"] = split
+    if any(splits) and reading.options.splits_by_name is None and not reading.carried:
+        found = ", ".join(sorted(set(splits) - {""}))
+        reading.warn(f"the splits {found} were taken from its names (--splits-by-name false undoes it).")
+
+
+def _settle_ids(markups: Sequence[Markup], form: Format, dimension: int, reading: Reading) -> None:
+    """Give every markup a key of its own, or refuse where two files may be rival versions of one markup."""
+    if form.unit == "item" and not reading.carried:
+        for markup in markups:
+            markup.extra["_stem"] = markup.id
+            if dimension == 3 and markup.found and markup.found.is_file():
+                markup.id = media_stem(markup.found.name, dimension)
+    groups = defaultdict(list)
+    for markup in markups:
+        groups[markup.id, markup.fields.get("rater", ""), markup.fields.get("trial", "")].append(markup)
+    taken, renamed = {markup.id for markup in markups}, []
+    for (name, _, _), group in groups.items():
+        if len(group) == 1:
+            continue
+        files = defaultdict(set)
+        for markup in group:
+            files[markup.found or markup.media or (markup.file.parent, markup.fields.get("split"))].add(markup.file)
+        rivals = next((sorted(rival) for rival in files.values() if len(rival) > 1), None)
+        if rivals and reading.options.replicates:
+            for trial, markup in enumerate(group, 1):
+                markup.fields["trial"] = str(trial)
+        elif rivals:
+            reading.problems.append(
+                f"{few(rivals)} each hold labels of {name if form.unit != 'set' else 'the same items'}. "
+                "Keep or name one of them, or give --replicates to take them as trials."
+            )
+        else:
+            for markup in group:
+                markup.id = unused(name, taken, "#", first=1)
+            renamed += [name] * (not form.by_photo)
+    if renamed:
+        reading.warn(f"ids that are used more than once got #1, #2 and so on: {few(renamed)}.")
+
+
+def unused(name: str, taken: set[str], between: str, first: int = 2) -> str:
+    """`name` with the lowest number that makes it new. It is added to `taken`."""
+    while (numbered := f"{name}{between}{first}") in taken:
+        first += 1
+    taken.add(numbered)
+    return numbered
+
+
+def _columns(markup: Markup, scheme: Scheme) -> slice | list[int]:
+    return slice(None) if markup.names == scheme.names else [scheme.index[name] for name in markup.names or ()]
+
+
+def _gathered(
+    markups: Sequence[Markup], scheme: Scheme, name: str, fill: float, tail: tuple[int, ...] = ()
+) -> np.ndarray:
+    values = np.full((len(markups), len(scheme), *tail), fill)
+    for row, markup in enumerate(markups):
+        if (own := getattr(markup, name)) is not None and len(own):
+            values[row, _columns(markup, scheme)] = own
+    return values
+
+
+def _point_extra(markups: Sequence[Markup], scheme: Scheme) -> dict[str, np.ndarray]:
+    columns: dict[str, np.ndarray] = defaultdict(lambda: np.full((len(markups), len(scheme)), None))
+    for row, markup in enumerate(markups):
+        for name, values in markup.point_extra.items():
+            if any(value not in (None, "") for value in values):
+                cells = (None if value == "" else value for value in values)
+                columns[name][row, _columns(markup, scheme)] = np.fromiter(cells, object)
+    return dict(columns)

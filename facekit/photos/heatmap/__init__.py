@@ -1,0 +1,1 @@
+"""The heatmap network, which is the default method on photos."""

@@ -1,0 +1,1 @@
+"""Exemplar voting and graph matching (Smith and Zhang, ECCV 2014)."""

@@ -1,0 +1,1 @@
+"""Multi-atlas label fusion on surface patches, which is the default method on scans."""

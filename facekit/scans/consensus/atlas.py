@@ -1,0 +1,181 @@
+"""Learn an atlas: a template of the whole object, and a bank of patches around its landmarks."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from lightning import LightningModule
+from lightning.pytorch.utilities import move_data_to_device
+from torch import Tensor
+
+from facekit.labels import LabelSet, Scheme
+from facekit.labels.symmetry import mirror_order
+from facekit.locator.runtime import Runtime
+from facekit.options.consensus import ConsensusSettings
+from facekit.scans.consensus.bank import Bank, Partners, cut_anchored
+from facekit.scans.consensus.confidence import LOST_FIT, ReferenceStatistics, assess
+from facekit.scans.consensus.projection import unbiased_offsets
+from facekit.scans.consensus.propagation import Panel
+from facekit.scans.consensus.registration import Placed, Registration, place_specimen, register_scan, stacked
+from facekit.scans.consensus.template import Template
+from facekit.scans.consensus.template_learning import as_label_set, learn_template
+from facekit.scans.specimens import Specimen, specimens_of
+from facekit.scans.surface import all_small
+from facekit.scans.weighing import OFF_SURFACE, SLIP, Evidence, Judgement, judge_markups
+
+MOST_PATCHES, FEWEST_REFERENCES = 4096, 12  # a scheme of very many landmarks keeps fewer scans
+FIRST_PANEL = Panel(20, raw=True)
+CHECKED_SCANS = 24  # on which the finished bank is tried
+DRIFT_OUTLIER, DRIFT_PRIOR = 9.0, 2.0  # in median squares; and in scans that show no drift
+STRAY = 3.5, 0.15  # a label is no anchor beyond this many median distances from the mean shape, and this length
+MOST_USUAL_FIT = 0.75  # scans that the template was made of fit it better than others will
+
+
+class Atlas(NamedTuple):
+    """All that patch consensus learns."""
+
+    template: Template
+    bank: Bank
+    usual: ReferenceStatistics
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {f"{name}_{key}": value for name in self._fields for key, value in getattr(self, name)._asdict().items()}
+
+    @staticmethod
+    def of(tensors: dict[str, Tensor]) -> Atlas:
+        """The inverse of `tensors`."""
+        kinds = Atlas.__annotations__.items()
+        return Atlas(*(kind(*(tensors[f"{name}_{key}"] for key in kind._fields)) for name, kind in kinds))
+
+
+def partners_of(bank: Bank, template: Template, count: int) -> Partners:
+    """The bank, filled up with mirror images if the object has sides and there are under `count` other scans."""
+    if _needs_mirror_images(bank, template, count):
+        bank = bank.with_mirror_images(template.mirror, template.reflection())
+    return Partners.of(bank)
+
+
+def _needs_mirror_images(bank: Bank, template: Template, count: int) -> bool:
+    return template.paired and bool(bank.anchors[..., 0].isfinite().sum(1).min() <= count)
+
+
+def learn_atlas(
+    sets: Sequence[LabelSet], scheme: Scheme, settings: ConsensusSettings, module: LightningModule, runtime: Runtime
+) -> Atlas:
+    """Place some labelled scans, find their landmarks from one another, and cut patches around those."""
+    most = min(settings.references, max(FEWEST_REFERENCES, MOST_PATCHES // len(scheme)))
+    specimens = choose_references([one for one in specimens_of(sets, scheme) if one.labelled.any()], most, runtime.seed)
+    richest = max(specimens, key=lambda one: one.labelled.sum()).origin
+    (template,) = runtime.map(
+        module,
+        lambda seeds: learn_template(seeds, scheme, module.device, runtime.generator()),
+        [[one for one in specimens if one.origin == richest]],
+        "Making the template",
+    )
+    placed = runtime.map(
+        module,
+        lambda one: next(place_specimen(one, move_data_to_device(template, module.device))),
+        specimens,
+        "Placing the scans",
+        threads=all_small(one.media for one in specimens),
+    )
+
+    def compare(scans: Sequence[Placed], bank: Bank, panel: Panel, description: str) -> Registration:
+        ready = partners_of(bank, template, panel.size)
+
+        def look(one: Placed) -> Registration:
+            scan, shape, partners = move_data_to_device((one, template.shape, ready), module.device)
+            return register_scan(scan, shape, partners, panel, exact=False)
+
+        return stacked(runtime.map(module, look, scans, description, threads=True)).take(torch.arange(len(scans)))
+
+    template, anchors = _settle(template, placed, scheme)
+    survey = compare(placed, _bank(placed, anchors, anchors), FIRST_PANEL, "Comparing the scans")
+    heights = torch.stack([one.heights.nanmedian(0).values for one in placed]).double()
+    evidence = Evidence(survey, assess(survey, ReferenceStatistics.of(survey, heights), template.usual_fit), heights)
+    judged = judge_markups(as_label_set(scheme, np.stack([one.labels for one in specimens])), evidence, template.mirror)
+    bank = _sharpened(placed, anchors, judged, survey.partners > 0)
+    template = template._replace(shape=bank.anchors.nanquantile(0.5, 1))
+
+    # Registration and mirror images move a landmark a little, and always the same way. Measure that, and undo it.
+    some = placed[:CHECKED_SCANS]
+    survey = compare(some, bank._replace(offsets=0 * bank.offsets), Panel(settings.partners), "Checking the atlas")
+    drift = _robust_mean(survey.points.float() - bank.anchors[:, : len(some)].transpose(0, 1))
+    offsets = bank.offsets - drift[:, None]
+    if _needs_mirror_images(bank, template, settings.partners):
+        offsets = offsets - _chance_asymmetry(offsets, judged.scatter.float(), template)[:, None]
+    return Atlas(template, bank._replace(offsets=offsets), ReferenceStatistics.of(survey, heights))
+
+
+def choose_references(specimens: Sequence[Specimen], most: int, seed: int) -> list[Specimen]:
+    """A random choice that covers every landmark, and takes a scan of each subject before a second of any."""
+    shuffled = [specimens[row] for row in np.random.default_rng(seed).permutation(len(specimens)).tolist()]
+    visits: Counter[object] = Counter()
+    turns = []
+    for one in shuffled:
+        turns.append(visits[one.subject or one.media])
+        visits[one.subject or one.media] += 1
+    shuffled = [shuffled[row] for row in np.argsort(turns, kind="stable")]
+    labelled = np.stack([one.labelled for one in shuffled])
+    need = np.where(labelled, labelled.cumsum(0), len(shuffled)).min(1)
+    return [shuffled[row] for row in np.argsort(need, kind="stable")[:most]]
+
+
+def _settle(template: Template, placed: Sequence[Placed], scheme: Scheme) -> tuple[Template, Tensor]:
+    """Update the template from all placed scans, and take their plausible labels (R, L, 3) as first anchors."""
+    fits, labels = torch.stack([one.fit for one in placed]), torch.stack([one.labels for one in placed])
+    usual_fit = fits.median().clamp(max=MOST_USUAL_FIT)
+    labels[fits < LOST_FIT * usual_fit] = torch.nan
+    shape = labels.nanquantile(0.5, 0)
+    gaps = (labels - shape).norm(dim=-1)
+    reach = (STRAY[0] * gaps.nanmedian(0).values.fmax(gaps.nanmedian())).clamp(min=STRAY[1])
+    anchors = labels.where((gaps <= reach)[..., None], torch.nan)
+    if not template.handed and (template.shape.isnan() & shape.isfinite()).any():
+        order = torch.from_numpy(mirror_order(as_label_set(scheme, anchors.numpy())))
+        if ((order >= 0) & (order != torch.arange(len(order)))).any():
+            template = template._replace(mirror=order)
+    return template._replace(shape=shape, usual_fit=usual_fit), anchors
+
+
+def _bank(placed: Sequence[Placed], anchors: Tensor, labels: Tensor) -> Bank:
+    patches = torch.stack([cut_anchored(one.pyramid, points) for one, points in zip(placed, anchors, strict=True)], 2)
+    return Bank(
+        patches, anchors.transpose(0, 1), (labels - anchors).transpose(0, 1), torch.stack([one.scan for one in placed])
+    )
+
+
+def _sharpened(placed: Sequence[Placed], first: Tensor, judged: Judgement, checked: Tensor) -> Bank:
+    """The bank around the corrected labels. Where those could not be `checked` (R, L), the first anchors stay."""
+    wrong = torch.from_numpy(np.isin(judged.reason, [SLIP, OFF_SURFACE]))
+    usable = (judged.radius90.isfinite() & judged.labels[..., 0].isfinite() & (judged.moved | ~wrong))[..., None]
+    anchors = judged.position.float().where(usable, torch.nan).where(checked[..., None], first)
+    anchors = anchors.where(anchors.isfinite().any(0), first)
+    bank = _bank(placed, anchors, judged.labels.float().where(usable & ~wrong[..., None], torch.nan))
+    deviation = torch.linalg.eigvalsh(judged.scatter)[:, 1].sqrt().float()
+    unbiased = unbiased_offsets(bank.offsets, bank.patches, deviation)
+    return bank._replace(offsets=unbiased.where((judged.clicked & ~judged.unlocatable)[:, None, None], bank.offsets))
+
+
+def _robust_mean(offsets: Tensor) -> Tensor:
+    """(L, 3) from (R, L, 3) with NaN for none, drawn toward zero where there are few."""
+    squares = offsets.square().sum(-1, keepdim=True)
+    weights = (1 / (1 + squares / (DRIFT_OUTLIER * squares.nanmedian(0).values + 1e-12))).nan_to_num()
+    return (weights * offsets).nansum(0) / (weights.sum(0) + DRIFT_PRIOR)
+
+
+def _chance_asymmetry(offsets: Tensor, scatter: Tensor, template: Template) -> Tensor:
+    """(L, 3) as much of the difference between the sides' mean offsets (L, R, 3) as noise (L, 3, 3) explains.
+
+    Raters do not treat the two sides quite alike, but the mean of a few labels differs between them far more. The
+    share that is taken for chance is James and Stein's.
+    """
+    order, turn = template.mirror, template.reflection().rotation
+    counts = offsets[..., 0].isfinite().sum(1)
+    paired = (order >= 0) & (order != torch.arange(len(order))) & (counts > 0) & (counts[order] > 0)
+    mean, doubt = offsets.nanmean(1), scatter / counts[:, None, None]
+    gaps, doubt = (mean - mean[order] @ turn)[paired], (doubt + turn.T @ doubt[order] @ turn)[paired]
+    squares = (gaps * torch.linalg.solve(doubt, gaps)).sum() / 2
+    share = ((1.5 * len(gaps) - 2) / squares).clamp(0, 1).nan_to_num()
+    return torch.zeros_like(mean).index_put((paired,), share * gaps / 2)

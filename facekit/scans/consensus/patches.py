@@ -1,0 +1,144 @@
+"""Even samples of a surface at several scales, and the patches cut from them.
+
+A cloud is (V, 7): position, unit normal and area. Lengths are in the atlas's frame, in which the object has size 1.
+"""
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from facekit.ops.cells import merge_cells
+from facekit.ops.chunks import chunk_size
+from facekit.ops.procrustes import Similarity
+from facekit.scans.preprocess import tangent_frames
+from facekit.scans.surface import Surface
+
+RADII = (0.72, 0.36, 0.18, 0.09)  # each half of the one before, so that the grids nest
+CELLS_PER_RADIUS = 3.5
+REACH = 1.25  # of the surface that is kept around the landmarks
+PATCH_REACH = 1.8  # in radii
+SAMPLES_PER_CELL = 3
+SPARSEST = 0.75  # vertices that lie closer than this many cells are samples enough
+DISTANCES_AT_ONCE = 1 << 19
+MOST_SAMPLES = 2_000_000
+PLASTIC = 1.324717957244746  # its inverse powers step evenly over a square
+
+
+def as_cloud(surface: Surface) -> Tensor:
+    return torch.cat([surface.points, surface.normals, surface.areas[:, None]], 1)
+
+
+def moved_cloud(cloud: Tensor, motion: Similarity) -> Tensor:
+    return torch.cat([motion(cloud[:, :3]), cloud[:, 3:6] @ motion.rotation, cloud[:, 6:] * motion.scale**2], 1)
+
+
+def sample_evenly(cloud: Tensor, faces: Tensor, spacing: float) -> Tensor:
+    """Spread samples over triangles (F, 3) of a cloud, or over a small tangent triangle at each point if F is 0.
+
+    A triangle's samples depend on that triangle alone, so moving or cropping the surface leaves them in place.
+    """
+    if len(faces):
+        corners = cloud[:, :6].index_select(0, faces.flatten()).view(-1, 3, 6)
+    else:
+        outline = cloud.new_tensor([[0.877, 0], [-0.439, 0.76], [-0.439, -0.76]])  # of unit area
+        offsets = outline @ tangent_frames(cloud[:, 3:6]).mT[:, :2] * cloud[:, None, 6:].sqrt()
+        corners = cloud[:, None, :6] + torch.nn.functional.pad(offsets, (0, 3))
+    first, sides = corners[:, 0], corners[:, 1:] - corners[:, :1]
+    areas = torch.linalg.cross(sides[:, 0, :3], sides[:, 1, :3]).norm(dim=1) / 2
+    counts = (areas / max(spacing**2 / SAMPLES_PER_CELL, float(areas.sum()) / MOST_SAMPLES)).ceil().long()
+    face = torch.repeat_interleave(counts)
+    rank = torch.arange(len(face), device=face.device) - (counts.cumsum(0) - counts)[face]
+    shares = (1 / 3 + rank[:, None] * cloud.new_tensor([PLASTIC**-1, PLASTIC**-2])) % 1
+    shares = torch.where(shares.sum(1, keepdim=True) > 1, 1 - shares, shares)
+    sides = sides.index_select(0, face)
+    samples = first.index_select(0, face) + shares[:, :1] * sides[:, 0] + shares[:, 1:] * sides[:, 1]
+    return torch.cat([samples, (areas / counts)[face, None]], 1)
+
+
+class Pyramid(NamedTuple):
+    """A surface at the resolution of each of `RADII`. The finest is wanted in few places, and is made on demand.
+
+    Attributes:
+        clouds: One for each radius; the last only if the scan's vertices are dense enough for it.
+        vertices, faces: Otherwise the cloud (V, 7) and triangles (F, 3) that it is sampled from.
+    """
+
+    clouds: list[Tensor]
+    vertices: Tensor
+    faces: Tensor
+
+    @staticmethod
+    def of(surface: Surface, motion: Similarity, facing: float, landmarks: Tensor) -> Pyramid:
+        """Keep the surface near landmarks (L, 3).
+
+        Args:
+            motion: From the surface's frame to the atlas's.
+            facing: -1 to turn the normals over.
+        """
+        vertices, spacing = moved_cloud(as_cloud(surface), motion), surface.spacing * float(motion.scale)
+        vertices[:, 3:6] *= facing
+        near, cells = _near(vertices, landmarks, REACH), [radius / CELLS_PER_RADIUS for radius in reversed(RADII)]
+        faces = surface.faces
+        if spacing < cells[0] / SAMPLES_PER_CELL**0.5:
+            cloud, vertices, faces = vertices[near], vertices[:0].clone(), faces[:0].clone()
+        else:
+            del cells[0]
+            cloud = vertices[near] if spacing < SPARSEST * cells[0] else _sampled(vertices, faces, near, cells[0])
+        clouds = []
+        for cell in cells:
+            cloud = merge_cells(cloud, cell)[0]
+            clouds.append(_without_slivers(cloud))
+        return Pyramid(clouds[::-1], vertices, faces)
+
+    def cloud(self, level: int, centres: Tensor) -> Tensor:
+        """A cloud that holds the patches of one level around centres (L, 3)."""
+        if level < len(self.clouds):
+            return self.clouds[level]
+        cell, near = RADII[level] / CELLS_PER_RADIUS, _near(self.vertices, centres, PATCH_REACH * RADII[level])
+        return _without_slivers(merge_cells(_sampled(self.vertices, self.faces, near, cell), cell)[0])
+
+    def stored_patches(self, level: int, centres: Tensor, count: int) -> Tensor:
+        """Patches (L, 7, count) in half precision, for keeping. Those around a NaN mean nothing."""
+        centres = centres.nan_to_num()
+        return cut_patches(self.cloud(level, centres), centres, RADII[level], count).clamp(-100, 100).half()
+
+
+def cut_patches(cloud: Tensor, centres: Tensor, radius: float, count: int) -> Tensor:
+    """The patches (L, 7, count) of the points nearest to centres (L, 3), nearest first, in units of `radius`.
+
+    A cloud that is too small repeats its points, with no area.
+    """
+    found = min(count, len(cloud))
+    index = torch.cat([squares.topk(found, largest=False)[1] for squares in _square_distances(centres, cloud)])
+    places = torch.arange(count, device=cloud.device)
+    points, normals, areas = cloud[index[:, places % found]].mT.split([3, 3, 1], 1)
+    return torch.cat([(points - centres[..., None]) / radius, normals, areas * (places < found) / radius**2], 1)
+
+
+def _square_distances(centres: Tensor, cloud: Tensor) -> Iterator[Tensor]:
+    """(l, V) for a few centres at a time."""
+    points = cloud[:, :3].T.contiguous()
+    squares = (points * points).sum(0)
+    for some in centres.split(chunk_size(cloud.device, 4 * len(cloud), DISTANCES_AT_ONCE // len(cloud))):
+        yield torch.addmm(squares, some, points, alpha=-2).add_(some.square().sum(1, keepdim=True))
+
+
+def _near(cloud: Tensor, centres: Tensor, reach: float) -> Tensor:
+    """(V,) the points whose piece of surface comes within `reach` of a centre, or of the point nearest to them all."""
+    distance = reduce(torch.minimum, (squares.amin(0) for squares in _square_distances(centres, cloud))).clamp_(min=0)
+    distance.sqrt_()
+    return distance - 2 * cloud[:, 6].sqrt() < distance.min() + reach
+
+
+def _sampled(vertices: Tensor, faces: Tensor, near: Tensor, cell: float) -> Tensor:
+    if not len(faces):
+        return sample_evenly(vertices[near], faces, cell)
+    first, second, third = near.take(faces).unbind(1)
+    return sample_evenly(vertices, faces[first | second | third], cell)
+
+
+def _without_slivers(cloud: Tensor) -> Tensor:
+    return cloud[cloud[:, 6] >= cloud[:, 6].median() / 4]

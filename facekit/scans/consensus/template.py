@@ -1,0 +1,134 @@
+"""What an atlas knows of the object as a whole, and how it finds that object on a scan."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from facekit.ops.procrustes import Similarity, fit_similarity, fit_similarity_robustly
+from facekit.scans.consensus.pose_search import guess_by_relief, likely_extents
+from facekit.scans.consensus.template_fit import Placements, refine, screen
+from facekit.scans.surface import Surface
+
+COARSE_POINTS, FINE_POINTS = 2500, 20_000  # of the scan, in the two stages of a search
+SCREEN_POINTS, SCREENED = 20, 20  # one guess in so many goes on: most match an ear, or the wrong cusp
+ROUGH_POINTS, ROUGH_ROUNDS, FINALISTS, FINE_ROUNDS = 64, 4, 4, 8
+# Shares of the usual fit at which the search ends. One scale alone has to fit better than the best of several.
+GOOD_WITH_LABELS, GOOD_ALONE, GOOD_AT_ONCE = 0.45, 0.7, 0.85
+AGREED = 0.25  # labels this near to the placed shape confirm the placement
+MIRRORED_SHARE = 0.97
+RIVAL_SHARE, SAME_PLACE = 0.75, 0.25
+HINT_REACH = 0.5
+
+
+class Template(NamedTuple):
+    """Lengths are in the atlas's frame, in which the object has size 1.
+
+    Attributes:
+        shape: (L, 3) the mean landmarks; NaN for one that no scan has.
+        cloud: (T, 6) positions and normals near the landmarks, from several scans, in random order.
+        reliefs, frames: See `make_probes`.
+        extent: () the root of a scan's area.
+        usual_fit: () of a scan that is placed rightly.
+        handed: () whether the object differs from its mirror image, so that scans may come in either hand.
+        mirror: (L,) each landmark's partner in a mirror, or -1. All are -1 unless the object is symmetric.
+    """
+
+    shape: Tensor
+    cloud: Tensor
+    reliefs: Tensor
+    frames: Tensor
+    extent: Tensor
+    usual_fit: Tensor
+    handed: Tensor
+    mirror: Tensor
+
+    @property
+    def paired(self) -> bool:
+        """Whether the landmarks have sides, so that mirrored labels are a fault and not another hand."""
+        return bool((self.mirror >= 0).any())
+
+    def place(self, surface: Surface, labels: Tensor) -> Placements:
+        """Find the object: from labels (L, 3) in the surface's frame, else by its relief.
+
+        The labels only start the search and break ties. The surface decides, so wrong labels do no harm.
+
+        Returns:
+            The best placement, and after it any rivals that the template alone cannot rule out.
+        """
+        surface = thinned_to(surface, FINE_POINTS)
+        found = []
+        if spans_plane(self.shape.where(labels.isfinite(), torch.nan)):
+            guesses = self.guess_by_labels(labels)
+            guesses = guesses.take(guesses.scale.isfinite() & (guesses.scale > 1e-4 * surface.size))
+            if len(guesses.fit):
+                rough = refine(self.cloud[:ROUGH_POINTS], surface, guesses, 1).best(len(guesses.fit) // 2 or 1)
+                found.append(best := refine(self.cloud, surface, rough, FINE_ROUNDS).best())
+                agreed = (best.motion.inverse()(labels) - self.shape).norm(dim=-1).nanmedian() < AGREED
+                if best.fit >= (GOOD_WITH_LABELS if agreed else GOOD_ALONE) * self.usual_fit:
+                    return best
+        coarse = thinned_to(surface, COARSE_POINTS)
+        for number, guesses in enumerate(self.guesses(surface)):
+            found.append(self.search(surface, coarse, guesses, labels))
+            best = self.leaders(Placements.joined(found), labels)
+            if best.fit[0] >= (GOOD_ALONE if number else GOOD_AT_ONCE) * self.usual_fit:
+                break
+        return best
+
+    def guess_by_labels(self, labels: Tensor) -> Placements:
+        """Fit the mean shape to the labels, in both hands if that makes a difference, and with both facings."""
+        hands = torch.tensor([[1, 1, 1], [-1, 1, 1]][: 1 if self.paired else 2]).to(labels).repeat(2, 1)
+        rotation, scale, shift = fit_similarity_robustly(self.shape * hands[:, None], labels, rounds=4)
+        facing = labels.new_tensor([1, -1]).repeat_interleave(len(hands) // 2)
+        return Placements.of(Similarity(hands[..., None] * rotation, scale, shift), facing)
+
+    def guesses(self, surface: Surface, *, mirrored: bool = False) -> Iterator[Placements]:
+        """Ever costlier batches of guesses: from the likeliest scale outward; if `mirrored`, only mirror images."""
+        proper = self.frames[:, :9].view(-1, 3, 3).det() > 0
+        allowed = ~proper & (self.frames[:, -1] > 0) if mirrored else proper | self.handed
+        for extents in likely_extents(float(self.extent)):
+            yield guess_by_relief(self.reliefs[allowed], self.frames[allowed], surface, extents)
+
+    def search(self, surface: Surface, coarse: Surface, guesses: Placements, hints: Tensor) -> Placements:
+        """Refine the likely guesses roughly, and the best of them in full. One or two hints (L, 3) help to choose."""
+
+        guesses = screen(self.cloud[:SCREEN_POINTS], coarse, guesses, max(2 * FINALISTS, len(guesses.fit) // SCREENED))
+        rough = self.leaders(refine(self.cloud[:ROUGH_POINTS], coarse, guesses, ROUGH_ROUNDS), hints, share=0)
+        rough = self.leaders(refine(self.cloud, coarse, rough, ROUGH_ROUNDS), hints)
+        return self.leaders(refine(self.cloud, surface, rough, FINE_ROUNDS), hints)
+
+    def leaders(self, found: Placements, hints: Tensor, share: float = RIVAL_SHARE) -> Placements:
+        """The best placements, best first, that differ from one another.
+
+        With a `share` above 0, they also reach that much of the best one's merit, and the hints do not rule them out.
+        """
+        gaps = (found.motion.inverse()(hints) - self.shape).norm(dim=-1).nanmedian(-1).values.nan_to_num()
+        agreement = 0.8 + 0.2 * (-(gaps / HINT_REACH).square()).exp()
+        merit = found.fit * agreement * torch.where(found.rotation.det() < 0, MIRRORED_SHARE, 1)
+        merit, order = merit.nan_to_num().sort(descending=True, stable=True)
+        found = found.take(order)
+        places = found.motion(self.cloud[:SCREEN_POINTS, :3]).flatten(1)
+        repeated = torch.cdist(places, places) < SAME_PLACE * SCREEN_POINTS**0.5 * found.scale
+        close = (merit >= share * merit[0]) & (share * (gaps[order] - gaps[order[:1]]) < AGREED)
+        return found.take((close & ~repeated.tril(-1).any(1)).nonzero()[:FINALISTS, 0])
+
+    def reflection(self) -> Similarity:
+        """The mirroring that takes each landmark to its partner."""
+        hand, order = self.shape.new_tensor([-1, 1, 1]), self.mirror
+        rotation, scale, shift = fit_similarity(self.shape * hand, self.shape[order], order >= 0, scaling=False)
+        return Similarity(hand[:, None] * rotation, scale, shift)
+
+
+def spans_plane(points: Tensor) -> bool:
+    """Whether the finite ones of points (L, 3) fix a rotation."""
+    points = points[points.isfinite().all(-1)]
+    if len(points) < 3:
+        return False
+    spread = torch.linalg.svdvals(points - points.mean(0))
+    return bool(spread[1] > 0.03 * spread[0])
+
+
+def thinned_to(surface: Surface, count: int) -> Surface:
+    """The surface with roughly `count` points, or as it is if it has under twice as many."""
+    return surface if len(surface) < 2 * count else surface.thinned(float(1.5 * surface.areas.sum() / count) ** 0.5)

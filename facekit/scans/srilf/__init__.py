@@ -1,0 +1,1 @@
+"""SRILF and LSCU, the methods of the 3D paper."""
