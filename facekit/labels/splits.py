@@ -48,7 +48,7 @@ def make_splits(labels: LabelSet, val_share: float, test_share: float, seed: int
     side = {group: item.split for group, item in zip(groups, labels.items, strict=True) if item.split != unsettled}
     sizes = np.bincount(groups)
     free = np.random.default_rng(seed).permutation(np.setdiff1d(groups, list(side)))
-    middles = (sizes[free].cumsum() - sizes[free] / 2) / max(sizes[free].sum(), 1)
+    middles = (sizes[free].cumsum() - sizes[free] / 2) / max(int(sizes[free].sum()), 1)
     start = 0
     for name, share, end in (("test", test_share, test_share), ("val", val_share, test_share + val_share)):
         stop = max(int(np.searchsorted(middles, end)), start + 1) if share else start
