@@ -1,10 +1,11 @@
-"""Similarity fits of a few shapes in numpy, for the checks that run before torch is imported."""
+"""Procrustes alignment of labels, which may be mirror images and in any unit."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from facekit.ops.procrustes import fit_similarity, mean_shape
 
 
 class Alignment(NamedTuple):
@@ -24,32 +25,16 @@ def align(shapes: NDArray[np.float64], goal: NDArray[np.float64], chosen: NDArra
     Args:
         chosen: (N, L) the points that each fit rests on; by default all.
     """
-    used = np.isfinite((shapes + goal)[..., 0])
-    used = (used if chosen is None else used & chosen)[..., None]
-    total = used.sum(1, keepdims=True).clip(1)
-    source, target = np.where(used, shapes, 0), np.where(used, goal, 0)
-    start, end = source.sum(1, keepdims=True) / total, target.sum(1, keepdims=True) / total
-    source, target = (source - start) * used, (target - end) * used
-    u, singular, vt = np.linalg.svd(source.mT @ target)
-    scale = singular.sum(1) / (source**2).sum((1, 2)).clip(np.finfo(float).tiny)
-    return Alignment(scale[:, None, None] * ((shapes - start) @ u @ vt) + end, u @ vt)
+    fit = fit_similarity(shapes, goal, chosen, reflection=True)
+    return Alignment(fit(shapes), fit.rotation)
 
 
 def median_shape(shapes: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The generalised Procrustes median of shapes (N, L, D), grown from the most complete one.
-
-    Returns:
-        (L, D) of unit RMS radius and of the commoner hand; NaN for a landmark that no aligned shape has.
-    """
-    median = shapes[np.isfinite(shapes[..., 0]).sum(1).argmax()]
-    for _ in range(4):
-        median = median - np.nanmean(median, 0)
-        shared = np.isfinite((shapes + median)[..., 0]).sum(1)
-        anchored = shapes[shared >= min(shapes.shape[2], shared.max())]
-        fit = align(anchored, median / (np.sqrt(np.nanmean((median**2).sum(-1))) or 1))
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            median = np.nanmedian(fit.moved, 0)
-        median[:, 0] *= -1 if fit.mirrored.mean() > 0.5 else 1
+    """The `mean_shape` (L, D) of shapes (N, L, D), at unit RMS radius and of the commoner hand."""
+    median = mean_shape(shapes, reflection=True)
+    handed = shapes[np.isfinite((shapes + median)[..., 0]).sum(1) > shapes.shape[2]]
+    if 2 * align(handed, median).mirrored.sum() > len(handed):
+        median[:, 0] *= -1
     return median / (np.sqrt(np.nanmean((median**2).sum(-1))) or 1)
 
 

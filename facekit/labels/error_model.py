@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from facekit.labels.alignment import align
 from facekit.labels.label_set import LabelSet
 from facekit.labels.mean_shape import mean_shape
+from facekit.ops.conditioning import condition
 
 MOST_ITEMS = 500
 # Errors spread over the modes of shape more evenly than shapes do, for which this would be 2.
@@ -33,7 +34,7 @@ class ErrorMix:
         near: Shared with those landmarks, in every direction.
         along: As `near`, but only along the line on which a landmark's neighbours lie.
         whole: Shared by the whole item.
-        freedom: Degrees of freedom of the Student t that lets a large fix widen the item's other radii.
+        degrees_of_freedom: Of the Student t that lets a large fix widen the item's other radii.
     """
 
     own: float
@@ -43,11 +44,11 @@ class ErrorMix:
     along: float = 0.14
     whole: float = 0.08
     reach: float = 0.4
-    freedom: float = 30.0
+    degrees_of_freedom: float = 30.0
 
 
 # Fitted to held-out predictions. On a scan each point settles on its own patch, so its error is mostly its own.
-MIXES = {2: ErrorMix(own=0.04), 3: ErrorMix(own=2.0, freedom=1000.0)}
+MIXES = {2: ErrorMix(own=0.04), 3: ErrorMix(own=2.0, degrees_of_freedom=1000.0)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,7 @@ class ErrorModel:
 
     mean: Floats
     correlation: Floats
-    freedom: float
+    degrees_of_freedom: float
 
     @staticmethod
     def fit(labels: LabelSet, mix: ErrorMix | None = None) -> ErrorModel:
@@ -79,7 +80,7 @@ class ErrorModel:
             + mix.along * dimension * near_blocks * np.outer(tangents, tangents)
             + (mix.shape + mix.local_shape * near_blocks) * shape * len(residuals) / (len(residuals) + 10)
         )
-        return ErrorModel(mean, _rescaled(covariance, np.ones(len(mean))), mix.freedom)
+        return ErrorModel(mean, _rescaled(covariance, np.ones(len(mean))), mix.degrees_of_freedom)
 
     def solve(self, points: Floats, radius90: Floats, estimated: Mask, fixed: Floats) -> tuple[Floats, Floats]:
         """Condition one item's estimates on the points that a person has fixed.
@@ -106,18 +107,15 @@ class ErrorModel:
         turn = align(points[None], self.mean).turn[0]
         moves = ((solved - points) @ turn).ravel()
         u, k = np.repeat(free, dimension), np.repeat(placed & ~estimated, dimension)
-        gain = np.linalg.solve(self.correlation[k][:, k], self.correlation[k][:, u]).T
-        shift = gain @ moves[k]
+        given = condition(self.correlation[k][:, k], self.correlation[k][:, u], moves[None, k])
         sigma = radius90[free] / SIGMAS_IN_RADIUS90[dimension]
-        covariance = _rescaled(self.correlation[u][:, u] - gain @ self.correlation[k][:, u], sigma)
+        covariance = _rescaled(self.correlation[u][:, u] - given.explained, sigma)
 
         seen = np.repeat(decided[free], dimension)
-        surprise = (moves[u] - shift)[seen]
-        precision = np.linalg.inv(covariance[seen][:, seen])
-        gain = covariance[:, seen] @ precision
-        shift += gain @ surprise
-        variance = (covariance.diagonal() - (gain * covariance[:, seen]).sum(1)).reshape(-1, dimension).mean(1)
-        widening = (self.freedom + surprise @ precision @ surprise) / (self.freedom + len(surprise))
+        fixes = condition(covariance[seen][:, seen], covariance[seen], (moves[u] - given.shift)[:, seen])
+        shift = given.shift + fixes.shift
+        variance = (covariance.diagonal() - np.square(fixes.loadings).sum(0)).reshape(-1, dimension).mean(1)
+        widening = (self.degrees_of_freedom + fixes.mahalanobis[0]) / (self.degrees_of_freedom + seen.sum())
         moving, rest = free & ~decided, ~decided[free]
         solved[moving] += (shift.reshape(-1, dimension) @ turn.T)[rest]
         radii[moving] = SIGMAS_IN_RADIUS90[dimension] * np.sqrt(widening * variance[rest].clip(0))

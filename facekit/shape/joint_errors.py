@@ -6,6 +6,8 @@ import torch
 from scipy.optimize import nnls
 from torch import Tensor
 
+from facekit.ops.conditioning import condition
+
 REACHES = (0.07, 0.15, 0.35, 0.8, 1e3)  # of the smooth parts of an error field, in RMS radii of the shape
 DEGREES_OF_FREEDOM = 6.0  # of the Student's t that lets a whole item be harder or easier than the rest
 CARRIED = 0.1  # the correlation of two schemes' errors at one spot
@@ -79,12 +81,10 @@ def joint_covariance(errors: Tensor, prior: Tensor, strength: float, rounds: int
     for _ in range(rounds):
         total = strength * prior
         for values, seen in groups:
-            root = torch.linalg.cholesky(covariance[seen][:, seen])
-            white = torch.linalg.solve_triangular(root, values.T, upper=False).T
-            loadings = torch.linalg.solve_triangular(root, covariance[seen], upper=False)
-            weights = (DEGREES_OF_FREEDOM + white.shape[1]) / (DEGREES_OF_FREEDOM + white.square().sum(1, keepdim=True))
-            filled = white @ loadings * (weights / weights.mean()).sqrt()
-            total = total + filled.T @ filled + len(values) * (covariance - loadings.T @ loadings)
+            update = condition(covariance[seen][:, seen], covariance[seen], values)
+            weights = (DEGREES_OF_FREEDOM + values.shape[1]) / (DEGREES_OF_FREEDOM + update.mahalanobis[:, None])
+            filled = update.shift * (weights / weights.mean()).sqrt()
+            total = total + filled.T @ filled + len(values) * (covariance - update.explained)
         covariance = total / (strength + sum(len(values) for values, _ in groups))
     return covariance
 

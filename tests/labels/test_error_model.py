@@ -28,7 +28,9 @@ def test_fixing_points_is_gaussian_conditioning(dimension):
     precision = np.linalg.inv(covariance)
     rest = np.linalg.inv(precision[split:, split:])
     np.testing.assert_allclose((points - model.mean)[2:].ravel(), -rest @ precision[split:, :split] @ seen, atol=1e-9)
-    widening = (model.freedom + seen @ np.linalg.solve(covariance[:split, :split], seen)) / (model.freedom + split)
+    widening = (model.degrees_of_freedom + seen @ np.linalg.solve(covariance[:split, :split], seen)) / (
+        model.degrees_of_freedom + split
+    )
     variance = widening * rest.diagonal().reshape(-1, dimension).mean(1)
     np.testing.assert_allclose(radii[2:], SIGMAS_IN_RADIUS90[dimension] * variance**0.5)
     assert (points[:2] == fixed[:2]).all() and np.isnan(radii[:2]).all()

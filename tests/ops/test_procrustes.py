@@ -42,3 +42,11 @@ def test_the_mean_of_posed_copies_is_their_shape():
     copies = shape @ torch.tensor(Rotation.random(5, 0).as_matrix()) + cloud(1, 5, 1, 3)
     copies[torch.arange(5), torch.arange(5)] = torch.nan
     torch.testing.assert_close(torch.pdist(mean_shape(copies)), torch.pdist(shape))
+
+
+@given(st.integers(0, 1000), st.sampled_from([2, 3]), st.booleans())
+def test_numpy_arrays_give_what_tensors_give(seed, dimension, reflection):
+    shapes = cloud(seed, 9, dimension) + 0.2 * cloud(seed + 1, 6, 9, dimension)
+    shapes[cloud(seed + 2, 6, 9) > 1.5] = torch.nan
+    found = mean_shape(shapes.numpy(), reflection=reflection)
+    torch.testing.assert_close(torch.from_numpy(found), mean_shape(shapes, reflection=reflection), equal_nan=True)

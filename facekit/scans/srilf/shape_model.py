@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from facekit.ops.conditioning import condition
 from facekit.ops.procrustes import Similarity, fit_similarity, fit_similarity_robustly, mean_shape
 
 # The prior, in RMS radii of the mean shape. It weighs as much as PRIOR_SHAPES shapes.
@@ -72,9 +73,9 @@ class GaussianShape(NamedTuple):
         for _ in range(1 if patterns.all() else 8):
             scatter = PRIOR_SHAPES * prior
             for number, seen in enumerate(patterns):
-                gain = torch.linalg.solve(covariance[seen][:, seen], covariance[seen])
-                filled = residuals[pattern == number][:, seen] @ gain
-                scatter = scatter + filled.T @ filled + len(filled) * (covariance - covariance[:, seen] @ gain)
+                update = condition(covariance[seen][:, seen], covariance[seen], residuals[pattern == number][:, seen])
+                filled = update.shift
+                scatter = scatter + filled.T @ filled + len(filled) * (covariance - update.explained)
             covariance = scatter / (len(residuals) + PRIOR_SHAPES)
         return GaussianShape(mean, (covariance + covariance.T) / 2 + always)
 
@@ -89,14 +90,12 @@ class GaussianShape(NamedTuple):
         seen = residuals.isfinite()
         rows = self.covariance * seen[:, :, None]
         diagonal = torch.where(seen, noise.repeat_interleave(dimension, -1), 1)
-        factor = torch.linalg.cholesky(rows * seen[:, None] + diagonal.diag_embed())
-        sides = torch.cat([residuals.nan_to_num()[..., None], rows], -1)
-        white, gain = torch.linalg.solve_triangular(factor, sides, upper=False).tensor_split([1], -1)
+        update = condition(rows * seen[:, None] + diagonal.diag_embed(), rows, residuals.nan_to_num()[:, None])
         return Completion(
             pose,
-            self.mean + (gain.mT @ white).view(-1, count, dimension),
-            (self.covariance - gain.mT @ gain).view(-1, count, dimension, count, dimension),
-            white.square().sum((1, 2)),
+            self.mean + update.shift.view(-1, count, dimension),
+            (self.covariance - update.explained).view(-1, count, dimension, count, dimension),
+            update.mahalanobis[:, 0],
         )
 
     def length_variances(self) -> Tensor:
