@@ -1,8 +1,8 @@
 """Named landmarks, their mirror pairs and their curves."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from facekit.errors import InputError
@@ -24,12 +24,14 @@ class Scheme:
     Attributes:
         mirror: Pairs of names that swap in a mirror; a name on the midline is paired with itself.
             A name in no pair has an unknown partner.
+        surface_sliding: Semilandmarks on no curve, which have no fixed place in the surface.
     """
 
     names: tuple[str, ...]
     mirror: tuple[tuple[str, str], ...] = ()
     curves: tuple[Curve, ...] = ()
     name: str = ""
+    surface_sliding: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
@@ -42,6 +44,26 @@ class Scheme:
     def index(self) -> dict[str, int]:
         """The position of each name."""
         return {name: position for position, name in enumerate(self.names)}
+
+    @property
+    def semilandmarks(self) -> set[str]:
+        """The names of all points that slide, along a curve or in the surface."""
+        return {*self.surface_sliding, *(name for curve in self.curves for name in curve.sliding)} & set(self.names)
+
+    def renamed(self, names: Mapping[str, str]) -> Scheme:
+        """The same scheme under other landmark names. It is then no longer a built-in one."""
+
+        def each(old: Iterable[str]) -> tuple:
+            return tuple(names.get(name, name) for name in old)
+
+        return replace(
+            self,
+            names=each(self.names),
+            mirror=tuple(map(each, self.mirror)),
+            curves=tuple(Curve(each(curve.points), each(curve.sliding), curve.closed) for curve in self.curves),
+            name="",
+            surface_sliding=each(self.surface_sliding),
+        )
 
     def tangent_neighbours(self) -> dict[str, tuple[str, str]]:
         """For each sliding point, the two landmarks whose chord gives its curve's direction."""
@@ -63,10 +85,12 @@ class Scheme:
             tuple(dict.fromkeys(pair for scheme in schemes for pair in scheme.mirror)),
             tuple(dict.fromkeys(curve for scheme in schemes for curve in scheme.curves)),
             next((scheme.name for scheme in schemes if scheme.names == names and scheme.name), ""),
+            tuple(dict.fromkeys(name for scheme in schemes for name in scheme.surface_sliding)),
         )
 
     @staticmethod
     def from_dict(record: dict) -> Scheme:
         """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
         curves = (Curve(tuple(c["points"]), tuple(c["sliding"]), c["closed"]) for c in record["curves"])
-        return Scheme(tuple(record["names"]), tuple(map(tuple, record["mirror"])), tuple(curves), record["name"])
+        mirror, on_surface = tuple(map(tuple, record["mirror"])), tuple(record.get("surface_sliding", ()))
+        return Scheme(tuple(record["names"]), mirror, tuple(curves), record["name"], on_surface)

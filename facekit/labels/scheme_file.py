@@ -16,7 +16,7 @@ VERSION = 1
 MOST_LANDMARKS = 20_000
 MOST_BYTES = 2**20
 _FOLDER = Path(__file__).with_name("schemes")
-_KEYS = ("version", "names", "mirror", "midline", "curves", "corners")
+_KEYS = ("version", "names", "mirror", "midline", "curves", "surface", "corners")
 _NUMBERED = re.compile(r"(.*?)(\d{1,9})")
 
 
@@ -49,7 +49,7 @@ def corners(name: str) -> tuple[str, ...]:
 
 
 def describe(scheme: Scheme, known: Iterable[Scheme] = ()) -> Scheme:
-    """Add the mirror pairs and curves that `known` and the built-in schemes state for these names."""
+    """Add the mirror pairs, curves and surface semilandmarks that `known` and the built-in schemes state for these names."""
     for other in [*known, *map(load_scheme, builtin_names())]:
         if not any(name in scheme.index for name in other.names):
             continue
@@ -60,6 +60,10 @@ def describe(scheme: Scheme, known: Iterable[Scheme] = ()) -> Scheme:
         curves = [c for c in other.curves if all(n in scheme.index for n in c.points) and set(c.points) - on_curves]
         name = other.name if other.names == scheme.names else scheme.name
         scheme = replace(scheme, mirror=(*scheme.mirror, *mirror), curves=(*scheme.curves, *curves), name=name)
+        if added := (set(other.surface_sliding) & set(scheme.names)) - scheme.semilandmarks:
+            scheme = replace(
+                scheme, surface_sliding=(*scheme.surface_sliding, *(n for n in scheme.names if n in added))
+            )
     return scheme
 
 
@@ -99,7 +103,8 @@ def _parse(path: Path) -> tuple[Scheme, tuple[str, ...]]:
                 raise InputError(f"{one} or {other} has two mirror partners. Keep one.")
         mirror = tuple((name, partner[name]) for name in names if name in partner and name <= partner[name])
         curves = tuple(_curve(entry, find) for entry in record.get("curves", []))
-        return Scheme(tuple(names), mirror, curves, path.stem), tuple(find(record.get("corners", [])))
+        on_surface = tuple(find(record.get("surface", [])))
+        return Scheme(tuple(names), mirror, curves, path.stem, on_surface), tuple(find(record.get("corners", [])))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 

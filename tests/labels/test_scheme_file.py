@@ -1,12 +1,14 @@
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 
 from facekit.errors import InputError
-from facekit.labels import Curve
+from facekit.labels import Curve, Scheme
 from facekit.labels.alignment import align
 from facekit.labels.mean_shape import mean_shape
 from facekit.labels.naming import asymmetry
-from facekit.labels.scheme_file import builtin_names, corners, load_scheme
+from facekit.labels.scheme_file import builtin_names, corners, describe, load_scheme
 from tests.label_files import read
 
 REAL = {
@@ -71,3 +73,11 @@ def test_a_faulty_scheme_is_named(tmp_path, content, cause):
     (tmp_path / "a.yaml").write_text(content)
     with pytest.raises(InputError, match=f"a.yaml.*{cause}"):
         load_scheme(str(tmp_path / "a.yaml"))
+
+
+def test_surface_semilandmarks_are_listed_renamed_and_stored(tmp_path):
+    (tmp_path / "a.yaml").write_text("names: [n, p1..p3]\nsurface: [p1..p3]\n")
+    scheme = load_scheme(str(tmp_path / "a.yaml"))
+    assert describe(Scheme(("p3", "n", "p1")), [scheme]).surface_sliding == ("p3", "p1")
+    assert Scheme.from_dict(asdict(scheme.renamed({"p2": "q"}))).semilandmarks == {"p1", "q", "p3"}
+    assert Scheme.from_dict({"names": ["n"], "mirror": [], "curves": [], "name": ""}) == Scheme(("n",))
