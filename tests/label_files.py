@@ -12,6 +12,7 @@ from facekit.options.reading import ReadOptions
 
 NAMES = ("eye_l", "eye_r", "nose", "mouth_l", "mouth_r")
 FACE = np.array([[20.5, 15.25], [44.5, 15.25], [32.5, 26.0], [24.0, 36.75], [41.0, 36.75]])
+PAW = np.array([[55.0, 42.0], [72.0, 45.0], [60.0, 56.0]])
 
 
 def read(path, check=True, **options):
@@ -45,6 +46,30 @@ def coco_file(path, images, annotations, names=NAMES):
     annotations = [{"id": at + 1, "image_id": 1, "category_id": 1} | face for at, face in enumerate(annotations)]
     path.write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}))
     return path
+
+
+def zoo(folder, count=4):
+    """A COCO file with a cat, a paw and a car with no keypoints on each photo, and a crowd of cats on the first."""
+    rng = np.random.default_rng(0)
+    categories = [
+        {"id": 1, "name": "cat", "keypoints": list(NAMES), "skeleton": [[1, 3], [2, 3]]},
+        {"id": 5, "name": "paw", "keypoints": ["toe", "nose", "heel"], "skeleton": [[1, 3]]},
+        {"id": 7, "name": "car", "supercategory": "vehicle"},
+    ]
+    images, objects = [], []
+    for at in range(count):
+        name = photo(folder / "images" / f"p{at}.jpg", seed=at).name
+        images.append({"id": at, "file_name": name, "width": 80, "height": 60})
+        for kind, box, shape in ((1, [15, 10, 35, 32], FACE), (5, [52, 40, 24, 18], PAW)):
+            points = (shape + rng.normal(0, 0.3, shape.shape)).round(2)
+            objects.append({"image_id": at, "category_id": kind, "bbox": box, "keypoints": flat(points)})
+        objects.append({"image_id": at, "category_id": 7, "bbox": [2, 45, 30, 12]})
+    objects.insert(3, {"image_id": 0, "category_id": 1, "bbox": [0, 0, 80, 60], "iscrowd": 1, "keypoints": [0] * 15})
+    annotations = [{"id": at + 1} | one for at, one in enumerate(objects)]
+    (folder / "zoo.json").write_text(
+        json.dumps({"images": images, "annotations": annotations, "categories": categories})
+    )
+    return folder / "zoo.json"
 
 
 def flat(points, flag=2):

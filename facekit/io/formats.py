@@ -20,6 +20,7 @@ from facekit.io.reading.placement import check_placement
 from facekit.io.reading.text import codec
 from facekit.io.run_folder import LABELS, is_run_folder, read_run_labels
 from facekit.labels import LabelSet, Scheme
+from facekit.labels.classes import by_class
 from facekit.labels.name_conflicts import out_of_order
 from facekit.labels.naming import with_map, with_scheme
 from facekit.labels.splits import split_of_path
@@ -46,9 +47,7 @@ def read_labels(path: Path | str, options: ReadOptions = ReadOptions(), check: b
         scheme = Scheme.from_dict(reading.carried["scheme"])
         labels = labels.in_scheme(Scheme.union([scheme, Scheme(labels.scheme.names)]))
     own = bool(reading.carried) or is_run_folder(run)
-    labels = with_scheme(labels, options.scheme, options.trust_names, guess=not own)
-    if options.rename:
-        labels = with_map(labels, options.rename, options.scheme, options.trust_names)
+    labels = by_class(labels, lambda part: _named(part, options, guess=not own))
     reading.warnings = list(labels.warnings)
     if (ordered := set(labels.extra.get("_by_order", ()))) and (
         odd := [n for n in out_of_order(labels) if n in ordered]
@@ -58,6 +57,11 @@ def read_labels(path: Path | str, options: ReadOptions = ReadOptions(), check: b
         check_placement(labels, reading)
         reading.stop_on_problems()
     return replace(labels, warnings=tuple(reading.warnings))
+
+
+def _named(labels: LabelSet, options: ReadOptions, guess: bool) -> LabelSet:
+    labels = with_scheme(labels, options.scheme, options.trust_names, guess)
+    return with_map(labels, options.rename, options.scheme, options.trust_names) if options.rename else labels
 
 
 def _read_new(reading: Reading) -> LabelSet:
@@ -75,10 +79,10 @@ def _read_new(reading: Reading) -> LabelSet:
         return read_bare(media[3] or media[2], 3 if media[3] else 2, reading)
     labels = read_files(form, files, reading)
     if labels.extra.get("unlabelled") and labels.items[0].media:
-        items = with_boxes(labels.items, reading)
+        items, classes = with_boxes(labels.items, reading), labels.classes
         points = np.full((len(items), *labels.points.shape[1:]), np.nan)
         labels = LabelSet.build(labels.scheme, items, points, extra=labels.extra, origin=path, format=form.name)
-        return replace(labels, warnings=tuple(reading.warnings))
+        return replace(labels, warnings=tuple(reading.warnings), classes=classes)
     return replace(labels, format=labels.extra.get("table", labels.format))
 
 

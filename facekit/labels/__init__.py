@@ -2,6 +2,7 @@
 
 from facekit.labels.item import Item
 from facekit.labels.label_set import STATUS_NAMES, LabelSet, Status, Visibility
+from facekit.labels.object_class import ObjectClass
 from facekit.labels.scheme import Curve, Scheme
 
-__all__ = ["STATUS_NAMES", "Curve", "Item", "LabelSet", "Scheme", "Status", "Visibility"]
+__all__ = ["STATUS_NAMES", "Curve", "Item", "LabelSet", "ObjectClass", "Scheme", "Status", "Visibility"]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from facekit.errors import InputError
 from facekit.labels.item import Item
+from facekit.labels.object_class import ObjectClass
 from facekit.labels.scheme import Scheme
 
 
@@ -52,6 +54,7 @@ class LabelSet:
         origin: The file or folder that the set was read from.
         format: The name of that file's format.
         warnings: What the reader noticed, for the summary.
+        classes: The classes as they were stated. Read them from `object_classes`.
     """
 
     scheme: Scheme
@@ -65,6 +68,7 @@ class LabelSet:
     origin: Path | None = None
     format: str = ""
     warnings: tuple[str, ...] = ()
+    classes: tuple[ObjectClass, ...] = ()
 
     def __post_init__(self) -> None:
         if self.points.shape[:2] != (len(self.items), len(self.scheme)):
@@ -116,6 +120,32 @@ class LabelSet:
     def known(self) -> NDArray[np.bool_]:
         """(N, L) True where a position rests on a person's label, and is not a machine's estimate."""
         return self.placed & (self.status != Status.ESTIMATED)
+
+    @cached_property
+    def object_classes(self) -> tuple[ObjectClass, ...]:
+        """Every class, and at least one. A lone class has the set's scheme; others keep all their items' points."""
+        stated = {kind.name: kind for kind in self.classes}
+        names = list(dict.fromkeys([*stated, *(item.object_class for item in self.items)])) or [""]
+        if len(names) == 1:
+            return (replace(stated.get(names[0], ObjectClass(names[0])), scheme=self.scheme),)
+        classes, placed = [], self.placed
+        for name, rows in zip(names, self._rows_of(names), strict=True):
+            kind = stated.get(name, ObjectClass(name))
+            own = [landmark for landmark in kind.scheme.names if landmark in self.scheme.index]
+            used = [self.scheme.names[column] for column in np.flatnonzero(placed[rows].any(0))]
+            classes.append(kind.only(list(dict.fromkeys(own + used))))
+        return tuple(classes)
+
+    @cached_property
+    def class_rows(self) -> list[NDArray[np.intp]]:
+        """The rows of each of `object_classes`."""
+        return self._rows_of([kind.name for kind in self.object_classes])
+
+    def _rows_of(self, names: Sequence[str]) -> list[NDArray[np.intp]]:
+        rows: dict[str, list[int]] = {name: [] for name in names}
+        for row, item in enumerate(self.items):
+            rows[item.object_class].append(row)
+        return [np.array(own, dtype=np.intp) for own in rows.values()]
 
     def count_statuses(self) -> dict[str, int]:
         """The number of points under each of `STATUS_NAMES`."""

@@ -1,13 +1,14 @@
 """Notice from the mean shapes where one name, or one number, stands for different points."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from facekit.errors import InputError
 from facekit.labels.alignment import align, align_majority, median_shape
+from facekit.labels.classes import split_classes
 from facekit.labels.label_set import LabelSet
 from facekit.labels.naming import is_numbered
 from facekit.labels.scheme import Scheme
@@ -24,8 +25,18 @@ LEAST_STEP = 0.03
 
 
 def check_names(sets: Sequence[LabelSet]) -> None:
-    """Raise `InputError`, naming the points, if two sets do not mean the same by the names that they share."""
-    problems = [problem for one, other in combinations(sets, 2) if (problem := _conflict(one, other))]
+    """Raise `InputError`, naming the points, if two sets do not mean the same by the names that they share.
+
+    Of sets with several classes, only the classes of one name are compared.
+    """
+    parts = [[part for part in split_classes(labels) if part.labels.placed.any()] for labels in sets]
+    pairs = [
+        (one.labels, other.labels)
+        for these, those in combinations(parts, 2)
+        for one, other in product(these, those)
+        if one.name == other.name or len(these) == 1 == len(those)
+    ]
+    problems = [problem for one, other in pairs if (problem := _conflict(one, other))]
     if problems:
         cure = "Name each set's scheme with --scheme, rename the points with --rename, or give --trust-names."
         raise InputError("\n".join([*problems, cure]))

@@ -26,14 +26,15 @@ def is_numbered(names: Sequence[str]) -> bool:
 
 
 def renamed(labels: LabelSet, names: Mapping[str, str]) -> LabelSet:
-    """The same set under other landmark names."""
+    """The same set, which has one class, under other landmark names."""
 
     def each(old: Sequence[str]) -> tuple:
         return tuple(names.get(name, name) for name in old)
 
     scheme = labels.scheme
     curves = tuple(Curve(each(curve.points), each(curve.sliding), curve.closed) for curve in scheme.curves)
-    return replace(labels, scheme=Scheme(each(scheme.names), tuple(map(each, scheme.mirror)), curves))
+    classes = tuple(replace(kind, skeleton=tuple(map(each, kind.skeleton))) for kind in labels.classes)
+    return replace(labels, scheme=Scheme(each(scheme.names), tuple(map(each, scheme.mirror)), curves), classes=classes)
 
 
 def with_scheme(labels: LabelSet, wanted: Sequence[str] = (), trust: bool = False, guess: bool = True) -> LabelSet:

@@ -14,17 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facekit.errors import InputError
-from facekit.labels import Curve, Item, LabelSet
+from facekit.labels import Curve, Item, LabelSet, ObjectClass
 from facekit.options.reading import ReadOptions
 
 MOST_LISTED = 30
-FIELDS = ("subject", "rater", "trial", "dataset", "split")
+FIELDS = ("subject", "rater", "trial", "dataset", "split", "object_class")
 Box = tuple[float, float, float, float]
 
 
 @dataclass
 class Markup:
-    """One face or specimen as its file states it.
+    """One object or specimen as its file states it.
 
     Attributes:
         id: Its own name, or else the stem of its file or photo.
@@ -54,6 +54,7 @@ class Markup:
     point_extra: dict[str, Sequence] = field(default_factory=dict)
     space: str = ""
     micrometres: bool = False
+    crowd: bool = False
     file: Path = Path()
     found: Path | None = None
 
@@ -66,6 +67,7 @@ class Reading:
         carried: What an export's summary.json holds about these files, if facekit wrote them.
         mirror: Mirror pairs that the files state.
         extra: Fields of the whole set.
+        classes: The classes that the files state, by name.
     """
 
     path: Path
@@ -76,6 +78,7 @@ class Reading:
     ignored: Counter[str] = field(default_factory=Counter)
     mirror: list[tuple[str, str]] = field(default_factory=list)
     extra: dict[str, Any] = field(default_factory=dict)
+    classes: dict[str, ObjectClass] = field(default_factory=dict)
 
     @contextmanager
     def at(self, file: Path, place: str = "") -> Iterator[None]:
@@ -100,6 +103,10 @@ class Reading:
             more = [f"and {len(problems) - MOST_LISTED} more."] * (len(problems) > MOST_LISTED)
             lines = [f"{self.path} has {len(problems)} problems:", *problems[:MOST_LISTED], *more]
             raise InputError("\n  ".join(lines))
+
+    def declare(self, kind: ObjectClass) -> None:
+        """Note a class. Several files may each tell a part of it."""
+        self.classes[kind.name] = self.classes[kind.name].union(kind) if kind.name in self.classes else kind
 
     def warn(self, message: str) -> None:
         self.warnings.append(f"{self.path.name}: {message}")
@@ -141,8 +148,8 @@ class Format:
         suffixes: How the names of its files end, in lower case.
         recognise: A pattern to find in, or a test of, the start of its files; empty where the suffix is enough.
         dimensions: 2 for photos, 3 for scans.
-        unit: What one file holds: a whole `set`, the faces of one `photo`, or one `item`.
-        by_photo: It knows a face only by its photo.
+        unit: What one file holds: a whole `set`, the objects of one `photo`, or one `item`.
+        by_photo: It knows an object only by its photo.
         holds: Which of ids, names, hidden, absent, boxes, attributes, status and splits it can store.
         coordinates: On photos: `pixels` from 0, `one_based` pixels, `fractions` of the size, or pixels with `y_up`.
         first: The number of its first point.

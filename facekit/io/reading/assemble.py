@@ -15,7 +15,8 @@ from facekit.io.reading.frames import into_photos, into_scans
 from facekit.io.reading.pairing import media_stem, pair
 from facekit.io.reading.placeholders import find_placeholders
 from facekit.io.reading.point_names import settle_names
-from facekit.labels import Item, LabelSet, Scheme, Status, Visibility
+from facekit.labels import Item, LabelSet, ObjectClass, Scheme, Status, Visibility
+from facekit.labels.classes import with_absent
 from facekit.labels.splits import split_name, splits_of_paths
 
 _composed = partial(unicodedata.normalize, "NFC")
@@ -42,7 +43,7 @@ def read_files(form: Format, files: Sequence[Path], reading: Reading) -> LabelSe
     pair(markups, form, dimension, reading)
     _settle_splits(markups, reading)
     _settle_ids(markups, form, dimension, reading)
-    scheme = settle_names(markups, form, reading)
+    scheme = _settle_classes(markups, form, reading)
     reading.stop_on_problems()
     points = _gathered(markups, scheme, "points", np.nan, (dimension,))
     if not reading.carried and (not form.flagged or reading.options.missing != "auto"):
@@ -62,7 +63,7 @@ def read_files(form: Format, files: Sequence[Path], reading: Reading) -> LabelSe
     else:
         into_scans(markups, reading)
     reading.stop_on_problems()
-    return LabelSet.build(
+    labels = LabelSet.build(
         scheme,
         [_item(markup) for markup in markups],
         np.stack([markup.points for markup in markups]),
@@ -74,7 +75,28 @@ def read_files(form: Format, files: Sequence[Path], reading: Reading) -> LabelSe
         origin=reading.path,
         format=form.name,
         warnings=tuple(reading.warnings),
+        classes=tuple(reading.classes.values()),
     )
+    return with_absent(labels)
+
+
+def _settle_classes(markups: Sequence[Markup], form: Format, reading: Reading) -> Scheme:
+    """Name the points class by class, and return the scheme of them all."""
+    groups = defaultdict(list)
+    for markup in markups:
+        groups[markup.fields.get("object_class", "")].append(markup)
+    several, schemes = len(groups.keys() | reading.classes.keys()) > 1, []
+    for name, group in groups.items():
+        stated = reading.classes.get(name, ObjectClass(name))
+        found = ObjectClass(name, settle_names(group, form, reading))
+        kind = found.union(stated).only(found.scheme.names or stated.scheme.names)
+        schemes.append(kind.scheme)
+        if several:  # A table gives each item the landmarks of every class.
+            used = {n for m in group for n, x in zip(m.names or (), m.points[:, 0].tolist(), strict=False) if x == x}
+            own = [n for n in (*stated.scheme.names, *kind.scheme.names) if n in used or n in stated.scheme.index]
+            kind = kind.only(list(dict.fromkeys(own)))
+        reading.classes[name] = kind
+    return Scheme.union([*(kind.scheme for kind in reading.classes.values()), *schemes])
 
 
 def _compose_accents(markup: Markup) -> None:
@@ -86,7 +108,16 @@ def _compose_accents(markup: Markup) -> None:
 
 def _item(markup: Markup) -> Item:
     extra = markup.extra | ({"_media": markup.media} if markup.media and not markup.found else {})
-    return Item(markup.id, markup.found, markup.box, markup.size, markup.stored_frame, **markup.fields, extra=extra)
+    return Item(
+        markup.id,
+        markup.found,
+        markup.box,
+        markup.size,
+        markup.stored_frame,
+        **markup.fields,
+        extra=extra,
+        crowd=markup.crowd,
+    )
 
 
 def _dimension(markups: Sequence[Markup], reading: Reading) -> int:
