@@ -33,9 +33,9 @@ def _download(name: str) -> Path:
 
     try:
         return Path(hf_hub_download(name, "model.safetensors"))
-    except (OSError, ValueError) as error:
+    except Exception as error:  # the hub lets through the errors of each of its transports
         raise InputError(
             f"The pretrained backbone {name} could not be downloaded from huggingface.co ({type(error).__name__}). "
-            "Go online once, or name a copy of its model.safetensors with --heatmap.backbone. "
+            "Check the connection and run this again, or name a copy of its model.safetensors with --heatmap.backbone. "
             "`transfer --method voting` needs no download."
         ) from error
