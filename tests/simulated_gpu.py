@@ -5,11 +5,13 @@
     assert not seen.waits
 
 It cannot show CUDA's speed, memory, rounding or order of sums, nor run code that asks for `cuda` by name.
+Where there is a real GPU, `watching` counts the waits for that one too.
 """
 
 import sys
+import warnings
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -47,11 +49,29 @@ def watching():
     """Count what happens on the device, and fail at the end with everything that CUDA would have refused."""
     watchers.append(seen := Seen())
     try:
-        with torch.autograd.set_multithreading_enabled(False):
+        real_waits = noting_cuda_waits() if torch.cuda.is_available() else nullcontext()
+        with torch.autograd.set_multithreading_enabled(False), real_waits:
             yield seen
     finally:
         watchers.pop()
         assert not seen.refused, "CUDA would refuse:\n" + "\n".join(seen.refused)
+
+
+@contextmanager
+def noting_cuda_waits():
+    """Torch can warn of each call that waits for CUDA."""
+
+    def on_warning(message, *_):
+        if "called a synchronizing CUDA operation" in str(message):
+            note("waits", "on CUDA")
+
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning, before = on_warning, torch.cuda.get_sync_debug_mode()
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            yield
+        finally:
+            torch.cuda.set_sync_debug_mode(before)
 
 
 def note(kind, what):

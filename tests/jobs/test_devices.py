@@ -78,3 +78,13 @@ def test_the_simulation_counts_the_hosts_waits():
         assert not seen.waits
         float(there.sum()), there.nonzero(), there[there > 0], there.inverse(), there.unique(), there.tolist()
     assert seen.waits.total() == 6
+
+
+@pytest.mark.skipif(not CUDA, reason="needs a GPU")
+def test_waits_for_a_real_gpu_are_counted():
+    there = torch.eye(2, device="cuda")
+    with watching() as seen:
+        (there + there).sum()
+        assert not seen.waits
+        float(there.sum()), there.nonzero(), there.cpu()
+    assert seen.waits.total() == 3
