@@ -4,7 +4,6 @@ import argparse
 import errno
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pkgutil import resolve_name
 
 from facekit import __version__
@@ -20,8 +19,8 @@ COMMANDS = {
     "transfer": ("give a set every landmark of other sets", "jobs:TransferOptions", "jobs.transfer:run"),
     "convert": ("write labels in another format", "convert:ConvertOptions", "jobs.convert:run"),
     "review": ("fix the most doubtful points of a run in a browser", "review:ReviewOptions", "review.app:run"),
-    "train": ("train a method and save its model", None, "training.cli:train"),
-    "evaluate": ("score, cross-validate or repeat a paper's experiments", None, "training.cli:evaluate"),
+    "train": ("train a method and save its model", None, "cli.training:train"),
+    "evaluate": ("score, cross-validate or repeat a paper's experiments", None, "cli.training:evaluate"),
     "demo": ("transfer and correct on generated photos and scans", "demo:DemoOptions", "jobs.demo:run"),
 }
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -44,10 +43,11 @@ def main(argv: Sequence[str] | None = None, command: str = "") -> int:
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="see `facekit COMMAND --help`")
     words = [*command.split(), *(sys.argv[1:] if argv is None else argv)]
     command = parser.parse_args(words[:1] or ["--help"]).command
+    if argv is None:
+        own_process()
     try:
-        with own_process() if argv is None else nullcontext():
-            if (text := _run(command, words[1:])) and _is_first():
-                print(text)
+        if (text := _run(command, words[1:])) and _is_first():
+            print(text)
     except InputError as error:
         print(f"facekit {command}: {error}", file=sys.stderr)
         return 2

@@ -6,11 +6,7 @@ import io
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NoReturn
-
-from facekit.cli.lean_lightning import LeanLightning
 
 # glibc's mallopt: blocks up to 32 MB, its most, come from the heap, and 256 MB of the heap may lie free.
 MALLOC = {"M_TRIM_THRESHOLD": (-1, 256 << 20), "M_MMAP_THRESHOLD": (-3, 32 << 20)}
@@ -31,19 +27,13 @@ def _thread_failed(failure: threading.ExceptHookArgs) -> None:
         threading.__excepthook__(failure)
 
 
-@contextmanager
-def own_process() -> Iterator[None]:
-    """Stop cleanly on SIGTERM, and spend less time on imports, page faults and the interpreter's exit."""
+def own_process() -> None:
+    """Stop cleanly on SIGTERM, and spend less time on garbage collection and page faults."""
     signal.signal(signal.SIGTERM, terminate)
     threading.excepthook = _thread_failed
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot take every name
-    sys.meta_path.insert(0, LeanLightning())
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         for setting in MALLOC.values():
             mallopt(*setting)
-    try:
-        yield
-    finally:
-        gc.freeze()  # or the exit searches every object of torch for garbage, several times

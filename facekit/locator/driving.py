@@ -6,15 +6,28 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lightning import Trainer
+from lightning import Callback, LightningModule, Trainer
 
 from facekit.locator.processes import naming_lost_processes
 
 
-def without_signal_handlers(trainer: Trainer) -> Trainer:
-    """Lightning's ignores SIGTERM in `predict`, ends `fit` with exit code 0, and can hang several processes."""
-    trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
-    return trainer
+class CallersSignals(Callback):
+    """Put back the caller's signal handlers, which a Trainer replaces just before its loop starts.
+
+    Lightning's own ignore SIGTERM in `predict`, end `fit` with exit code 0, and can hang several processes.
+    """
+
+    def __init__(self) -> None:
+        self.handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        for number, handler in self.handlers.items():
+            if handler is not None and signal.getsignal(number) != handler:
+                signal.signal(number, handler)
+        if trainer.received_sigterm:
+            signal.raise_signal(signal.SIGTERM)
+
+    on_predict_start = on_train_start
 
 
 @contextmanager

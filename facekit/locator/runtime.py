@@ -15,7 +15,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from facekit.errors import InputError
 from facekit.io.runs.work_folder import WorkFolder
-from facekit.locator.driving import driving, without_signal_handlers
+from facekit.locator.driving import CallersSignals, driving
 from facekit.locator.processes import gathered, rank, together
 from facekit.locator.progress import Progress
 from facekit.locator.share import Share
@@ -61,7 +61,7 @@ class Runtime:
     def network_precision(self) -> str:
         """The user's choice, or bfloat16 where the hardware has it: emulated, it is slower than float32."""
         if self.accelerator == "cpu":
-            native = torch.cpu._is_avx512_bf16_supported()
+            native = torch.cpu.get_capabilities().get("avx512_bf16", False)
         else:
             native = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
         return self.options.precision or ("bf16-mixed" if native else "32-true")
@@ -154,8 +154,8 @@ class Runtime:
             asdict(self.options) | {"accelerator": self.accelerator, "precision": precision} | more
         )
         try:
-            trainer = Trainer(
-                callbacks=[*callbacks, *([Progress(description)] if self.progress else [])],
+            return Trainer(
+                callbacks=[CallersSignals(), *callbacks, *([Progress(description)] if self.progress else [])],
                 enable_progress_bar=False,
                 enable_model_summary=False,
                 inference_mode=False,
@@ -163,4 +163,3 @@ class Runtime:
             )
         except (MisconfigurationException, ValueError) as error:
             raise InputError(f"The trainer options do not fit this machine. Lightning says: {error}") from error
-        return without_signal_handlers(trainer)

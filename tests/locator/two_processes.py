@@ -1,7 +1,5 @@
 """The command of its arguments, as the process's own; then what each process must find true of `Runtime.map`."""
 
-import sys
-
 import pytest
 
 from facekit.cli.main import main
@@ -9,7 +7,6 @@ from facekit.errors import InputError
 from facekit.options.trainer import TrainerOptions
 
 assert main() == 0
-assert not {"torchvision", "torchmetrics.functional", "scipy.signal"} & set(sys.modules)
 
 
 def check():

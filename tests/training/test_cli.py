@@ -10,12 +10,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import facekit
 from facekit.cli.main import main
+from facekit.cli.training import read
 from facekit.experiments.base import Experiment
 from facekit.io.formats import read_labels
 from facekit.io.label_formats.coco import write_coco
 from facekit.io.run_folder import read_result
 from facekit.synthetic import write_scans
-from facekit.training.cli import RunCLI
+from facekit.training.data import LabelData
 from facekit.training.train import already_trained, untrained
 
 ROOT = Path(__file__).parents[2]
@@ -44,7 +45,7 @@ def scans(tmp_path_factory):
 
 @pytest.mark.parametrize("config", ["quick", "voting", "heatmap", "template", "svr", "consensus"])
 def test_each_method_has_a_config(config):
-    options = RunCLI("train", "", ["--config", str(ROOT / f"configs/{config}.yaml")]).options
+    options = read("train", "", ["--config", str(ROOT / f"configs/{config}.yaml")])[0]
     assert options.model.method == config.replace("quick", "voting")
 
 
@@ -72,9 +73,10 @@ def test_a_job_and_evaluate_get_the_same_points_from_the_checkpoint(quick, tmp_p
 def test_a_model_is_reused_only_with_its_own_settings_and_sources(quick, change):
     words = ["--data.generate=null", f"--data.source=[{quick / 'generated/source.json'}]"]
     words += [word.replace("FAULTY", str(quick / "generated/faulty.json")) for word in change]
-    cli = RunCLI("evaluate", "", ["--config", str(quick / "config.yaml"), *words])
-    cli.datamodule.setup("fit")
-    trained = already_trained(untrained(cli.options, cli.datamodule), cli.options, cli.datamodule)
+    options = read("evaluate", "", ["--config", str(quick / "config.yaml"), *words])[0]
+    data = LabelData(options)
+    data.setup("fit")
+    trained = already_trained(untrained(options, data), options, data)
     assert (trained is None) == bool(change)
 
 
