@@ -9,8 +9,11 @@ import pandas as pd
 import pytest
 
 from facekit.io.run_folder import write_result
+from facekit.io.runs.output import Output
 from facekit.io.runs.result import Result, Suspects
+from facekit.jobs.exports import Exports
 from facekit.labels import LabelSet, Scheme, Status
+from facekit.options.export import ExportOptions
 from facekit.synthetic import make_photos, make_scans
 
 MARKUP = "<b>`${1}`</script>"
@@ -48,9 +51,12 @@ def summary(job, labels, **more):
     return {"job": job, "method": "consensus", "counts": counts, "warnings": [], "flagged": []} | more
 
 
-def written(result):
-    result.folder.mkdir(parents=True)
-    write_result(result, result.folder)
+def written(result, to=None):
+    with Output(result.folder) as output, output.publishing() as draft:
+        if to:
+            result = replace(result, summary=result.summary | {"settings": {}})
+            result = Exports(result.labels, ExportOptions(to=to)).write(result, draft)
+        write_result(result, draft)
     return result
 
 

@@ -15,6 +15,7 @@ from facekit.errors import InputError
 from facekit.io.export.file_names import file_names
 from facekit.io.label_formats.table import write_table
 from facekit.io.media.meshes import Mesh, read_mesh
+from facekit.io.runs.output import generating
 from facekit.labels import Item, LabelSet, Scheme
 
 
@@ -58,13 +59,13 @@ class Scans:
         for part in (*map(_array, points), *(part for part in faces if part is not None)):
             digest.update(part.tobytes())
         folder = parent / digest.hexdigest()[:12]
-        (folder / "scans").mkdir(parents=True, exist_ok=True)
-        for name, vertices, triangles in zip(ids, map(_array, points), faces, strict=True):
-            trimesh.Trimesh(vertices, triangles, process=False).export(folder / "scans" / f"{name}.ply")
-        if not len(scheme):
-            return folder / "scans"
-        write_table(labels, folder / "labels.csv")
-        return folder / "labels.csv"
+        with generating(folder) as draft:
+            (draft / "scans").mkdir()
+            for name, vertices, triangles in zip(ids, map(_array, points), faces, strict=True):
+                trimesh.Trimesh(vertices, triangles, process=False).export(draft / "scans" / f"{name}.ply")
+            if len(scheme):
+                write_table(labels, draft / "labels.csv")
+        return folder / ("labels.csv" if len(scheme) else "scans")
 
 
 def to_meshes(labels: Labels) -> Any:

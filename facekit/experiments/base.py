@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
+from typing import ClassVar
 
 from facekit.locator.runtime import Runtime
 
@@ -10,7 +11,12 @@ class Experiment(ABC):
     """A study that makes tables and figures. A config picks one with `experiment: {class_path, init_args}`.
 
     The typed arguments of a subclass's constructor are its `init_args`, and its docstring is their help.
+
+    Attributes:
+        files: What `run` writes. If a file of such a name is in the way, the experiment does not start.
     """
+
+    files: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def run(self, out: Path, runtime: Runtime) -> None:

@@ -45,6 +45,8 @@ class LscuPaper(Experiment):
         srilf: Settings of every locator. The size is fixed, so that all folds share each scan's descriptors.
     """
 
+    files = ("errors.csv", "tables.md", *(f"figure-{number}.png" for number in (1, 2, 4, 5)))
+
     def __init__(
         self,
         simulator: str,

@@ -69,6 +69,8 @@ class Paper2d(Experiment):
         dlib_script: The script that trains dlib on COCO files and labels another.
     """
 
+    files = ("results.csv", "stages.png", *(f"fig{number}.png" for number in (3, 4, 5, 6)))
+
     sources: list[str]
     truths: dict[str, str]
     layouts: list[str]

@@ -16,11 +16,13 @@ from facekit.io.label_formats.coco import read_coco, write_coco
 from facekit.io.label_formats.format import relative
 from facekit.io.label_formats.table import read_table, write_table
 from facekit.io.runs.decisions import read_log
+from facekit.io.runs.journal import require_whole
+from facekit.io.runs.listing import DIGESTS
 from facekit.io.runs.result import Result, Suspects
 from facekit.io.runs.reviewed import Reviewed
-from facekit.io.runs.unreviewed import without_decisions
+from facekit.io.runs.unreviewed import UNREVIEWED, without_decisions
 from facekit.io.runs.work_folder import SUMMARY
-from facekit.labels import STATUS_NAMES, LabelSet, Scheme, Status, Visibility
+from facekit.labels import STATUS_NAMES, Item, LabelSet, Scheme, Status, Visibility
 from facekit.options.reading import ReadOptions
 
 if TYPE_CHECKING:
@@ -36,6 +38,21 @@ def is_run_folder(path: Path) -> bool:
     return (path / "run.json").is_file() and (path / "points.csv").is_file()
 
 
+def result_files(job: str, dimension: int) -> list[str]:
+    """The names of the files that a job may write, but for the audit's tables of consistency."""
+    judged = [] if job == "transfer" else ["suspects.csv", "noise.csv"]
+    return [
+        LABELS[dimension],
+        "points.csv",
+        "run.json",
+        "config.yaml",
+        "report.html",
+        "model.ckpt",
+        UNREVIEWED,
+        *judged,
+    ]
+
+
 def write_result(result: Result, folder: Path) -> None:
     """Write the labels and tables into `folder`, and summary.json last.
 
@@ -45,10 +62,15 @@ def write_result(result: Result, folder: Path) -> None:
     for name, table in result.tables.items():
         write_csv(table, folder / f"{name}.csv")
     labels, home = result.labels, result.folder.resolve()
-    items = [[*item.key, item.media and relative(item.media, home), item.stored_frame] for item in labels.items]
+    items = [[*i.key, i.media and relative(i.media, home), i.stored_frame, _readers_notes(i)] for i in labels.items]
     record = {"format_version": FORMAT_VERSION, "dimension": labels.dimension, "scheme": asdict(labels.scheme)}
     _write_json(record | {"items": items, "tables": [*result.tables]}, folder / "run.json")
     write_summary(result.summary, folder)
+
+
+def _readers_notes(item: Item) -> dict[str, str]:
+    """What a reader noted for its format's writer, such as the frame of the item's own file."""
+    return {key: value for key, value in item.extra.items() if key.startswith("_") and isinstance(value, str)}
 
 
 def write_summary(summary: Mapping[str, Any], folder: Path) -> None:
@@ -108,10 +130,12 @@ def read_written(folder: Path) -> Result:
             numbers = pd.to_numeric(table[name], errors="coerce")
             if not str(name).startswith(("landmark", "rater")) and (numbers.notna() | (table[name] == "")).all():
                 table[name] = numbers
-    return Result(folder, labels, old_points, _read_json(folder / SUMMARY), suspects, tables)
+    summary = {key: value for key, value in _read_json(folder / SUMMARY).items() if key != DIGESTS}
+    return Result(folder, labels, old_points, summary, suspects, tables)
 
 
 def _read(folder: Path, options: ReadOptions) -> tuple[LabelSet, NDArray[np.float64], dict[str, Any]]:
+    require_whole(folder)
     if not (folder / SUMMARY).exists() or not is_run_folder(folder):
         raise InputError(f"{folder} holds no finished run. Run the job that writes it, or name another folder.")
     record = _read_json(folder / "run.json")
@@ -128,7 +152,8 @@ def _read(folder: Path, options: ReadOptions) -> tuple[LabelSet, NDArray[np.floa
     for item, row in zip(labels.items, rows, strict=True):
         if row:
             media = item.media if options.media else row[3] and Path(os.path.normpath(folder.resolve() / row[3]))
-            item = replace(item, id=row[0], rater=row[1], trial=row[2], media=media, stored_frame=row[4])
+            extra = {**item.extra, **(row[5] if len(row) > 5 else {})}
+            item = replace(item, id=row[0], rater=row[1], trial=row[2], media=media, stored_frame=row[4], extra=extra)
         items.append(item)
     labels = replace(labels.in_scheme(scheme), items=tuple(items), origin=folder)
 
@@ -194,7 +219,7 @@ def _read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
-        raise InputError(f"{path} is damaged ({error}). Run the job again with --overwrite.") from error
+        raise InputError(f"{path} is damaged ({error}). Run the job again into another folder.") from error
 
 
 def _write_json(record: dict[str, Any], path: Path, indent: int | None = None) -> None:

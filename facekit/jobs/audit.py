@@ -10,7 +10,8 @@ from facekit.options.jobs import AuditOptions
 
 
 def run(options: AuditOptions) -> Result:
-    job = Job("audit", options.data, options.out, options)
-    with job.timed("consistency"):
-        found = measure_consistency(job.data.labels, options)
-    return finish(job, judge(job, None), np.zeros_like(job.data.labels.placed), found.tables, found.summary)
+    with Job("audit", options.data, options.out, options) as job:
+        with job.timed("consistency"):
+            found = measure_consistency(job.data.labels, options)
+        job.output.reserve(f"{name}.csv" for name in found.tables)
+        return finish(job, judge(job, None), np.zeros_like(job.data.labels.placed), found.tables, found.summary)

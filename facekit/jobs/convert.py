@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from facekit.errors import InputError
 from facekit.io.export.write import export
 from facekit.io.formats import read_labels
 from facekit.io.label_formats.registry import format_named
-from facekit.io.runs.work_folder import HIDDEN, WorkFolder, check_output
-from facekit.jobs.exports import spare_inputs
+from facekit.io.reading.pairing import FOLDERS
+from facekit.io.runs.output import Output
+from facekit.jobs.exports import files_of
 from facekit.labels import LabelSet
 from facekit.labels.merge import merge
 from facekit.labels.name_conflicts import check_names
@@ -53,21 +53,15 @@ def _in_split(labels: LabelSet, split: str) -> LabelSet:
 def run(options: ConvertOptions) -> Conversion:
     form = format_named(options.to or "nothing", "--to")
     out, paths = Path(options.out), [Path(path) for path in (options.data, *options.merge)]
-    check_output(out, paths, options.overwrite)
-    sets = [read_labels(path, options, check=False) for path in paths]
-    if not options.trust_names:
-        check_names(sets)
-    splits = splits_of_paths([Path(path.resolve().name) for path in paths], options.splits_by_name)
-    labels = merge([_in_split(one, split) for one, split in zip(sets, splits, strict=True)])
-    work = WorkFolder(out, "convert")
-    try:
-        with work.drafting() as draft:
+    with Output(out, options.overwrite, inputs=paths) as output:
+        sets = [read_labels(path, options, check=False) for path in paths]
+        if not options.trust_names:
+            check_names(sets)
+        splits = splits_of_paths([Path(path.resolve().name) for path in paths], options.splits_by_name)
+        labels = merge([_in_split(one, split) for one, split in zip(sets, splits, strict=True)])
+        copies = [FOLDERS[labels.dimension][0]] if options.copy_media or form.bundled else []
+        output.reserve(copies, files_of(sets))
+        with output.publishing() as draft:
             summary = export(labels, draft, form.name, options, home=out)
-            spare_inputs(out, summary["files"], sets)
-            work.publish(options.overwrite)
-    except InputError:
-        for folder in (out / HIDDEN, out):
-            if folder.is_dir() and not any(folder.iterdir()):
-                folder.rmdir()
-        raise
+            output.reserve(summary["files"])
     return Conversion(out, labels, summary)

@@ -8,13 +8,14 @@ import torch
 
 import facekit
 from facekit.io.formats import read_labels
+from facekit.io.run_folder import result_files
+from facekit.io.runs.output import Output, generating
 from facekit.io.runs.result import Result
-from facekit.io.runs.work_folder import check_output
 from facekit.labels import LabelSet
 from facekit.metrics.errors import item_errors, point_errors
 from facekit.ops.procrustes import fit_similarity, mean_shape
 from facekit.options.demo import DemoOptions
-from facekit.synthetic import write_photos, write_scans
+from facekit.synthetic import PhotoFiles, ScanFiles, write_photos, write_scans
 
 SMALL_VOTING = {"words": 512, "held_out": 30}
 
@@ -56,11 +57,18 @@ class Demo:
 
 def run(options: DemoOptions) -> Demo:
     out = Path(options.out)
-    for folder in (out, out / "transfer", out / "correct"):
-        check_output(folder, [], options.overwrite)
+    with Output(out, options.overwrite):
+        for job, dimension in (("transfer", 2), ("correct", 3)):
+            with Output(out / job, options.overwrite, result_files(job, dimension)):
+                pass  # Neither job starts if the other would be refused.
+        with generating(generated := out / "generated") as draft:
+            write_photos(draft / "photos", sources=80, targets=16, seed=options.seed)
+            write_scans(draft / "scans", subjects=10, replicates=2, seed=options.seed)
+        return _show(PhotoFiles.at(generated / "photos"), ScanFiles.at(generated / "scans"), out, options)
+
+
+def _show(photos: PhotoFiles, scans: ScanFiles, out: Path, options: DemoOptions) -> Demo:
     shared = {"seed": options.seed, "overwrite": options.overwrite, "progress": options.progress}
-    photos = write_photos(out / "generated" / "photos", sources=80, targets=16, seed=options.seed)
-    scans = write_scans(out / "generated" / "scans", subjects=10, replicates=2, seed=options.seed)
     transferred = facekit.transfer(
         photos.target, out / "transfer", source=photos.source, method="voting", voting=SMALL_VOTING, **shared
     )

@@ -1,7 +1,7 @@
 """A job's labels in the input's own format and in that of `--to`, each in a folder of the run."""
 
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +10,6 @@ from facekit.io.export.near_duplicates import across_splits, warning_about
 from facekit.io.export.write import check_export, export
 from facekit.io.label_formats.registry import FORMATS
 from facekit.io.runs.result import Result
-from facekit.io.runs.work_folder import HIDDEN, check_output
 from facekit.labels import LabelSet
 from facekit.options.export import ExportOptions
 
@@ -20,12 +19,10 @@ NATIVE = {2: "coco", 3: "csv"}
 class Exports:
     """Making it checks what was asked for, so that a mistake stops the job before its long work."""
 
-    def __init__(self, sets: Sequence[LabelSet], out: Path, options: object, overwrite: bool) -> None:
-        """`sets` are the job's data and then its sources."""
-        self.data, self.options = sets[0], options if isinstance(options, ExportOptions) else None
+    def __init__(self, data: LabelSet, options: object) -> None:
+        self.data, self.options = data, options if isinstance(options, ExportOptions) else None
         self.formats: list[str] = []
         if self.options is None:
-            spare_inputs(out, (), sets)
             return
         own = FORMATS.get(self.data.format)
         if own and own.write and own.name != NATIVE[self.data.dimension]:
@@ -34,10 +31,6 @@ class Exports:
             self.formats = [*{*self.formats, check_export(self.data, self.options.to, self.options).name}]
         elif not self.formats and replace(ExportOptions(), seed=self.options.seed) != _own_fields(self.options):
             raise InputError("The options for an export need --to, which names its format.")
-        spare_inputs(out, self.formats, sets)
-        if not overwrite and not (out / HIDDEN).exists():
-            for taken in (out / name for name in self.formats if (out / name).exists()):
-                raise InputError(f"{taken} already exists. Give --out another folder, or add --overwrite.")
 
     def write(self, result: Result, draft: Path) -> Result:
         """Write the exports, and add them and any near-duplicates across splits to the summary."""
@@ -62,15 +55,7 @@ def _own_fields(options: ExportOptions) -> ExportOptions:
     return ExportOptions(**{name: getattr(options, name) for name in vars(ExportOptions())})
 
 
-def spare_inputs(out: Path, names: Iterable[str], sets: Sequence[LabelSet]) -> None:
-    """Refuse to write `names` into `out`, or to remove an earlier result there, if labels or media would go with it.
-
-    An export's folder, such as YOLO's `images`, may have the name of an input. Even --overwrite leaves that alone.
-    """
-    home, names = out.resolve(), set(names)
-    inputs = {labels.origin.resolve() for labels in sets if labels.origin}
-    inputs |= {item.media for labels in sets for item in labels.items if item.media}
-    inside = {path.relative_to(home).parts[0]: path for path in sorted(inputs)[::-1] if home in path.parents}
-    for name in sorted(names & set(inside)):
-        raise InputError(f"{inside[name]} is an input, and would be written over. Give --out another folder.")
-    check_output(out, inside.values(), overwrite=True)
+def files_of(sets: Sequence[LabelSet]) -> set[Path]:
+    """The labels' files and folders and their media, which no result may cover."""
+    origins = {labels.origin for labels in sets if labels.origin}
+    return origins | {item.media for labels in sets for item in labels.items if item.media}

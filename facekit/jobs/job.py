@@ -1,17 +1,17 @@
 """What audit, correct and transfer share: from options to a learnt locator, and from findings to a run folder."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from facekit.errors import InputError
 from facekit.io.digests import file_digest, key_of
-from facekit.io.run_folder import write_result
+from facekit.io.run_folder import result_files, write_result
 from facekit.io.runs.result import Result, Suspects
-from facekit.io.runs.work_folder import WorkFolder, check_output
-from facekit.jobs.exports import Exports
+from facekit.jobs.exports import Exports, files_of
 from facekit.jobs.inputs import KIND, as_own_source, fit_to_learn_from, learning_sets, read_input
 from facekit.jobs.reporting import Reporting
 from facekit.jobs.run import Run
@@ -32,12 +32,11 @@ NOT_IN_KEY = ("out", "overwrite", "progress", "truth", "anonymous", "decisions")
 
 
 class Job(Run):
-    """Making it reads and checks the inputs; torch is imported only after they have passed."""
+    """Entering it locks the output folder, and reads and checks the inputs. Only then is torch imported."""
 
     options: JobOptions
 
     def __init__(self, name: str, data: str, out: str, options: JobOptions) -> None:
-        super().__init__(name, options)
         self.locator: Locator | None = None
         if options.model and options.source:
             raise InputError("A model stands in for its sources. Give --model or --source, not both.")
@@ -50,22 +49,36 @@ class Job(Run):
             for path in (data, *options.source, options.model, options.truth, getattr(options, "compare", None))
             if path
         ]
-        check_output(Path(out), paths, options.overwrite)
+        super().__init__(name, Path(out), options, paths)
+        self._path = Path(data)
+
+    def __enter__(self) -> Self:
+        with ExitStack() as entered:
+            entered.push(super().__enter__())
+            self._read()
+            entered.pop_all()
+        return self
+
+    def _read(self) -> None:
+        options = self.options
         with self.timed("read"):
-            self.data = read_input(data, options, options.progress)
+            self.data = read_input(self._path, options, options.progress)
             self.sources = [read_input(path, options, options.progress) for path in options.source]
         for source in self.sources:
             self._check_kind(source.labels.title, source.labels.dimension)
         sets = [one.labels for one in (self.data, *self.sources)]
         if not options.trust_names:
             check_names(sets)
-        self.exports = Exports(sets, Path(out), options, options.overwrite)
-        own_source = name == "transfer" and not options.source and not options.model
+        self.exports = Exports(self.data.labels, options)
+        self.output.reserve(
+            [*result_files(self.name, self.data.labels.dimension), *self.exports.formats], files_of(sets)
+        )
+        own_source = self.name == "transfer" and not options.source and not options.model
         self.learning_sets = learning_sets(
             [as_own_source(self.data)] if own_source else self.sources, options.include_test
         )
-        self.reporting = Reporting(self.data.labels, Path(data), Path(out), options)
-        self.work = WorkFolder(Path(out), self._key())
+        self.reporting = Reporting(self.data.labels, self._path, self.output.folder, options)
+        self.key = self._key()
 
     def learn(self, method: str | None) -> Locator:
         """Load the model, or learn the method from the sources and the data."""
@@ -114,8 +127,8 @@ class Job(Run):
 
         summary = self._summary(labels, findings, suspects) | dict(entries or {})
         old_points = self.data.labels.in_scheme(labels.scheme).points
-        result = Result(self.work.out, labels, old_points, summary, suspects, tables or {})
-        with self.drafting(summary["settings"]) as draft:
+        result = Result(self.output.folder, labels, old_points, summary, suspects, tables or {})
+        with self.publishing(summary["settings"]) as draft:
             if draft is None:
                 return result
             settings = {"method": summary["method"]}
@@ -125,10 +138,9 @@ class Job(Run):
                     settings |= asdict(self.locator.settings)
             self.log(settings, {**summary["counts"]["points"], **summary["statistics"]})
             self.close()
-            with self.reporting.finishing(result, draft) as result:
-                result = self.exports.write(result, draft)
-                write_result(result, draft)
-                self.work.publish(self.options.overwrite)
+            result = self.exports.write(self.reporting.with_decisions(result, draft), draft)
+            self.reporting.write_report(result, draft)
+            write_result(result, draft)
         return result
 
     def _summary(self, labels: LabelSet, findings: Findings, suspects: Suspects | None) -> dict[str, Any]:

@@ -1,13 +1,11 @@
 """The end of a job: earlier decisions are applied again, and the report is written."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from facekit.errors import InputError
 from facekit.io.formats import read_labels
 from facekit.io.run_folder import is_run_folder
-from facekit.io.runs.decisions import LOG, append_log, read_log, sole_writer
+from facekit.io.runs.decisions import LOG, append_log, read_log
 from facekit.io.runs.result import Result
 from facekit.io.runs.reviewed import Reviewed
 from facekit.io.runs.unreviewed import write_unreviewed
@@ -36,20 +34,18 @@ class Reporting:
                 raise InputError(f"{named} holds no {LOG}. Give --decisions a run folder that was reviewed.")
         self.carried = {decision.id: decision for folder in earlier for decision in read_log(folder)}
         read_log(out)
-        if is_run_folder(out):
-            with sole_writer(out, wait=2):
-                pass
 
-    @contextmanager
-    def finishing(self, result: Result, draft: Path) -> Iterator[Result]:
-        """Give the result with the decisions applied. No review can start until the caller has published it."""
-        with sole_writer(self.out) if is_run_folder(self.out) else nullcontext():
-            log = read_log(self.out)
-            present = {decision.id for decision in log}
-            new = [decision for decision in self.carried.values() if decision.id not in present]
-            append_log(self.out, new)
-            if log or new:
-                base, result = result, Reviewed(result, log + new).result()
-                write_unreviewed(base.labels, [result.labels], draft)
-            write_report(result, draft / "report.html", self.truth, self.anonymous)
-            yield result
+    def with_decisions(self, result: Result, draft: Path) -> Result:
+        """The result with the decisions of its folder and of the earlier ones applied."""
+        log = read_log(self.out)
+        present = {decision.id for decision in log}
+        new = [decision for decision in self.carried.values() if decision.id not in present]
+        append_log(self.out, new)
+        if not log and not new:
+            return result
+        reviewed = Reviewed(result, log + new).result()
+        write_unreviewed(result.labels, [reviewed.labels], draft)
+        return reviewed
+
+    def write_report(self, result: Result, draft: Path) -> None:
+        write_report(result, draft / "report.html", self.truth, self.anonymous)

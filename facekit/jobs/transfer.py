@@ -13,12 +13,12 @@ from facekit.options.jobs import TransferOptions
 
 
 def run(options: TransferOptions) -> Result:
-    job = Job("transfer", options.target, options.out, options)
-    locator = job.learn(options.method)
-    target = job.data.usable
-    with job.timed("locate"):
-        estimate = spread(locator.locate(target.keep(target.known), job.runtime), job.data.readable)
-    return job.finish(fill(job.data.labels, estimate), estimate)
+    with Job("transfer", options.target, options.out, options) as job:
+        locator = job.learn(options.method)
+        target = job.data.usable
+        with job.timed("locate"):
+            estimate = spread(locator.locate(target.keep(target.known), job.runtime), job.data.readable)
+        return job.finish(fill(job.data.labels, estimate), estimate)
 
 
 def fill(target: LabelSet, estimate: Estimate) -> LabelSet:

@@ -13,10 +13,11 @@ from pathlib import Path
 
 from facekit.errors import InputError
 from facekit.io.run_folder import is_run_folder
-from facekit.io.runs.decisions import LOG, sole_writer
+from facekit.io.runs.decisions import LOG
+from facekit.io.runs.journal import Journal, require_whole
+from facekit.io.runs.lock import sole_writer
 from facekit.io.runs.result import Result
 from facekit.options.review import ReviewOptions
-from facekit.review.products import rewrite_products
 from facekit.review.session import Session
 
 LOOPBACK = "127.0.0.1"
@@ -27,14 +28,15 @@ POINTS_PER_SECOND_OF_PAUSE = 50_000
 def run(options: ReviewOptions) -> Result:
     """Review a run folder. On Ctrl+C, bring its files, its exports and its report up to date."""
     folder = Path(options.folder)
+    require_whole(folder)
     if not is_run_folder(folder):
         raise InputError(
             f"{folder} is not a run folder. Name the --out folder of an audit, a correction or a transfer."
         )
     with sole_writer(folder), _listen(options.port) as listener:
         session = Session(folder)
-        if _written(folder / LOG) > _written(folder / "report.html"):
-            _catch_up(session)  # The last review was killed.
+        if Journal.read(folder) or _written(folder / LOG) > _written(folder / "report.html"):
+            session.catch_up()  # The last review was killed.
         # uvicorn stops on a signal and then raises it again, and SIGTERM's default would skip the last save.
         handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
@@ -42,13 +44,7 @@ def run(options: ReviewOptions) -> Result:
                 asyncio.run(_serve(session, listener, options.browser))
         finally:
             signal.signal(signal.SIGTERM, handler)
-        return _catch_up(session) if session.changed else session.reviewed.result()
-
-
-def _catch_up(session: Session) -> Result:
-    """Write everything that decisions change."""
-    session.save(result := rewrite_products(session.snapshot()))
-    return result
+        return session.catch_up() if session.changed else session.reviewed.result()
 
 
 def _written(path: Path) -> int:
@@ -121,5 +117,5 @@ async def _keep_saving(session: Session) -> None:
         if session.unsaved and time.monotonic() - session.last_change > pause:
             try:
                 await asyncio.to_thread(session.save, session.snapshot())
-            except OSError as error:
+            except (OSError, InputError) as error:
                 print(f"The labels' file is behind the log of decisions: {error}", file=sys.stderr)

@@ -1,7 +1,5 @@
 """One run folder under review: what every tab shares."""
 
-import os
-import shutil
 import time
 from dataclasses import replace
 from functools import cached_property
@@ -10,16 +8,18 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from facekit.io.digests import file_digest
 from facekit.io.run_folder import LABELS, read_written, write_points, write_summary
 from facekit.io.runs.decisions import Decision, append_log, read_log
+from facekit.io.runs.moving import amend_result
 from facekit.io.runs.result import Result
 from facekit.io.runs.reviewed import Reviewed
 from facekit.io.runs.unreviewed import UNREVIEWED, without_decisions, write_unreviewed
-from facekit.io.runs.work_folder import SUMMARY
+from facekit.io.runs.work_folder import drafting
 from facekit.report.doubt import proposals
+from facekit.review.products import write_products
 from facekit.review.queue import Queue
 
-DRAFT = ".facekit-saving"
 TYPICAL_CANDIDATES = 300
 
 
@@ -35,7 +35,7 @@ class Session:
         self.folder = folder
         written, log = read_written(folder), read_log(folder)
         self._versions, self._file = [written.labels], folder / LABELS[written.labels.dimension]
-        self._stamp = self._file.stat().st_mtime_ns
+        self._digests = [file_digest(self._file)]
         self.reviewed = Reviewed(replace(written, labels=without_decisions(written.labels, folder)), log)
         self.labels, self.queue = self.reviewed.labels, Queue(self.reviewed)
         self.changed = self.unsaved = bool(log) or (folder / UNREVIEWED).exists()
@@ -70,26 +70,27 @@ class Session:
         self.unsaved = False
         return self.reviewed.result()
 
-    def save(self, result: Result) -> None:
+    def catch_up(self) -> Result:
+        """Write everything that decisions change: the exports and the report too."""
+        return self.save(self.snapshot(), products=True)
+
+    def save(self, result: Result, products: bool = False) -> Result:
         """Replace the files that decisions change, each at once. A kill between two of them loses nothing."""
-        if self._file.stat().st_mtime_ns != self._stamp:
-            raise OSError(
-                f"{self._file} was edited meanwhile, and is left alone. Start the review again to merge both."
-            )
-        draft = self.folder / DRAFT
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir()
-        self._versions.append(result.labels)
-        write_unreviewed(self.reviewed.base.labels, self._versions, draft)
-        write_points(replace(result, ranking=None), draft)
-        write_summary(result.summary, draft)
-        for path in sorted(draft.iterdir(), key=lambda path: (path.name != UNREVIEWED, path.name == SUMMARY)):
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
-            path.replace(self.folder / path.name)
-            self._stamp = self._file.stat().st_mtime_ns
-        self._versions = [result.labels]
-        draft.rmdir()
+        with drafting(self.folder) as draft:
+            if products:
+                result = write_products(result, draft)
+            self._versions.append(result.labels)
+            write_unreviewed(self.reviewed.base.labels, self._versions, draft)
+            write_points(replace(result, ranking=None), draft)
+            write_summary(result.summary, draft)
+            if file_digest(self._file) not in self._digests:
+                raise OSError(
+                    f"{self._file} was edited meanwhile, and is left alone. Start the review again to merge both."
+                )
+            self._digests.append(file_digest(draft / self._file.name))
+            amend_result(self.folder, draft, self._file.name)
+        self._versions, self._digests = [result.labels], self._digests[-1:]
+        return result
 
     def typical(self, row: int, column: int) -> int | None:
         """Another item that has this landmark, lies near the mean shape and is in little doubt."""

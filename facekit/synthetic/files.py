@@ -1,6 +1,6 @@
 """Made-up data sets as files that the jobs read."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,10 @@ class PhotoFiles:
     bare: Path
     truth: Path
 
+    @classmethod
+    def at(cls, folder: Path) -> PhotoFiles:
+        return cls(*(folder / f"{field.name}.json" for field in fields(cls)))
+
 
 @dataclass(frozen=True)
 class ScanFiles:
@@ -40,6 +44,10 @@ class ScanFiles:
     labels: Path
     truth: Path
     scans: Path
+
+    @classmethod
+    def at(cls, folder: Path) -> ScanFiles:
+        return cls(folder / "labels.csv", folder / "truth.csv", folder / "scans")
 
 
 def write_photos(folder: Path, sources: int = 40, targets: int = 10, seed: int = 0) -> PhotoFiles:
@@ -58,15 +66,15 @@ def write_photos(folder: Path, sources: int = 40, targets: int = 10, seed: int =
         "bare": truth.keep(~truth.placed),
         "truth": truth,
     }
-    paths = {name: folder / f"{name}.json" for name in sets}
+    files = PhotoFiles.at(folder)
     for name, labels in sets.items():
-        write_coco(labels, paths[name])
-    return PhotoFiles(**paths)
+        write_coco(labels, getattr(files, name))
+    return files
 
 
 def write_scans(folder: Path, subjects: int = 6, replicates: int = 2, seed: int = 0, **more: Any) -> ScanFiles:
     """Make scans and write their tables. `more` goes to `make_scans`."""
-    files = ScanFiles(folder / "labels.csv", folder / "truth.csv", folder / "scans")
+    files = ScanFiles.at(folder)
     truth, labels = make_scans(files.scans, subjects, replicates, seed, **more)
     write_table(truth, files.truth)
     write_table(labels, files.labels)

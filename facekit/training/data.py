@@ -6,11 +6,13 @@ from pathlib import Path
 from lightning import LightningDataModule
 
 from facekit.errors import InputError
+from facekit.io.runs.output import generating
+from facekit.jobs.exports import files_of
 from facekit.jobs.inputs import KIND, Input, learning_sets, read_input
 from facekit.labels import LabelSet
 from facekit.locator.processes import rank
 from facekit.options.training import RunOptions
-from facekit.synthetic import write_photos, write_scans
+from facekit.synthetic import PhotoFiles, ScanFiles, write_photos, write_scans
 
 
 class LabelData(LightningDataModule):
@@ -36,6 +38,11 @@ class LabelData(LightningDataModule):
         return [Path(name) for name in names if name]
 
     @property
+    def media(self) -> set[Path]:
+        """The photos or scans of the sets that were read, for the same check."""
+        return files_of([one.labels for one in (*self.sources, self.target) if one])
+
+    @property
     def learning_sets(self) -> list[LabelSet]:
         return learning_sets(self.sources, self.files.include_test)
 
@@ -43,7 +50,9 @@ class LabelData(LightningDataModule):
         """Generate the sets, if the options ask for that. Each process makes its own copy, so none has to wait."""
         folder, seed = Path(self.options.out) / f"generated{rank() or ''}", self.options.seed
         if self.files.generate == "photos":
-            photos = write_photos(folder, seed=seed)
+            with generating(folder) as draft:
+                write_photos(draft, seed=seed)
+            photos = PhotoFiles.at(folder)
             self.files = replace(
                 self.files,
                 generate=None,
@@ -52,7 +61,9 @@ class LabelData(LightningDataModule):
                 truth=str(photos.truth),
             )
         elif self.files.generate == "scans":
-            scans = write_scans(folder, seed=seed)
+            with generating(folder) as draft:
+                write_scans(draft, seed=seed)
+            scans = ScanFiles.at(folder)
             self.files = replace(self.files, generate=None, source=[str(scans.labels)], truth=str(scans.truth))
 
     def setup(self, stage: str) -> None:

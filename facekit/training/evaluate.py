@@ -9,9 +9,8 @@ from facekit.experiments.base import Experiment
 from facekit.io.digests import file_digest
 from facekit.io.export.spreadsheet import write_csv
 from facekit.io.formats import read_labels
-from facekit.io.run_folder import is_run_folder, read_result, write_result
+from facekit.io.run_folder import LABELS, is_run_folder, read_result, write_result
 from facekit.io.runs.result import Result
-from facekit.io.runs.work_folder import check_output
 from facekit.jobs.cross_validation import cross_validate
 from facekit.jobs.methods import locator_class
 from facekit.jobs.spread import spread
@@ -26,14 +25,16 @@ from facekit.training.run import ConfigRun, run_key
 from facekit.training.scores import UNITS, Score, Scorer, shared_items
 from facekit.training.train import already_trained, learn, training_key, untrained
 
+FILES = ("errors.png", "scores.csv", "landmarks.csv", "items.csv", "ced.csv", "wilcoxon.csv", "wilcoxon_landmarks.csv")
+
 
 def run_experiment(options: RunOptions, experiment: Experiment, described: dict[str, Any]) -> str:
     """Run an experiment, whose class_path and init_args are `described`, and return what to print."""
-    check_output(Path(options.out), [], options.overwrite)
-    run = ConfigRun("evaluate", Path(options.out), run_key(options, described), options)
-    run.config["experiment"] = run.summary["experiment"] = described
-    with run.writing() as folder:
-        experiment.run(folder, run.runtime)
+    with ConfigRun("evaluate", Path(options.out), options, [], experiment.files) as run:
+        run.key = run_key(options, described)
+        run.config["experiment"] = run.summary["experiment"] = described
+        with run.writing() as folder:
+            experiment.run(folder, run.runtime)
     return run.describe()
 
 
@@ -47,18 +48,23 @@ def evaluate(options: RunOptions, data: LabelData) -> str:
     if model.checkpoint and not (options.data.target or options.data.generate == "photos"):
         raise InputError(f"{model.checkpoint} needs items that it has not learnt from. Give data.target.")
     out = Path(options.out) / "evaluation" if model.method else Path(options.out)
-    check_output(out, data.paths, options.overwrite)
+    with ConfigRun("evaluate", out, options, data.paths, FILES) as run:
+        return _evaluate(run, data)
+
+
+def _evaluate(run: ConfigRun, data: LabelData) -> str:
+    options = run.options
     data.prepare_data()
     data.setup("test")
     scorer = make_scorer(options, data)
     scores = {path: score_file(path, scorer, data) for path in data.files.labels}
 
     locator, key = choose_locator(options, data)
-    run = ConfigRun(
-        "evaluate", out, run_key(options, key, options.data, data.target and data.target.digest), options, data.warnings
-    )
+    run.key = run_key(options, key, options.data, data.target and data.target.digest)
+    run.summary["warnings"] += data.warnings
     found, settings = None, {}
     if locator is not None:
+        run.output.reserve([LABELS[locator.dimension], "points.csv", "run.json"], data.media)
         run.summary |= {"method": locator.method, "flagged": []}
         found = predict(locator, data, run)
         run.summary["counts"] = {"items": len(found), "landmarks": len(found.scheme), "points": found.count_statuses()}
@@ -80,7 +86,7 @@ def evaluate(options: RunOptions, data: LabelData) -> str:
             write_csv(table, folder / f"{name}.csv")
         if found is not None:
             before = data.target.labels if data.target else data.learning_sets[0]
-            write_result(Result(out, found, before.in_scheme(found.scheme).points, {}), folder)
+            write_result(Result(run.output.folder, found, before.in_scheme(found.scheme).points, {}), folder)
     shown = (tables[name].dropna(axis=1, how="all") for name in ("scores", "wilcoxon") if name in tables)
     return run.describe(
         f"Errors in {unit}; the area under the curve and failures at {scorer.limit:g}.",

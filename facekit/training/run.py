@@ -1,6 +1,6 @@
 """A run of `train` or `evaluate`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
@@ -10,7 +10,6 @@ from typing import Any
 
 from facekit.io.digests import key_of
 from facekit.io.run_folder import write_summary
-from facekit.io.runs.work_folder import WorkFolder
 from facekit.jobs.run import Run
 from facekit.options.plain import as_config
 from facekit.options.training import RunOptions
@@ -31,27 +30,25 @@ class ConfigRun(Run):
 
     options: RunOptions
 
-    def __init__(self, name: str, out: Path, key: str, options: RunOptions, warnings: Sequence[str] = ()) -> None:
-        super().__init__(name, options)
-        self.work = WorkFolder(out, key)
-        self.summary: dict[str, Any] = {"job": name, "key": key, "warnings": list(warnings)}
+    def __init__(self, name: str, out: Path, options: RunOptions, inputs: Iterable[Path], names: Iterable[str]) -> None:
+        super().__init__(name, out, options, inputs, names)
+        self.summary: dict[str, Any] = {"job": name, "key": "", "warnings": []}
         self.config = asdict(options) | {"model": as_config(options.model), "data": as_config(options.data)}
         self.config |= {"out": str(Path(options.out).absolute()), "overwrite": False}
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
         """Yield a folder for the result's files, and publish them. Only the first process's files are kept."""
-        with self.drafting(self.config) as draft:
+        with self.publishing(self.config) as draft:
             if draft is None:
                 with TemporaryDirectory() as scratch:
                     yield Path(scratch)
                 return
             yield draft
             self.close()
-            write_summary(self.summary | {"timings": self.timings}, draft)
-            self.work.publish(self.options.overwrite)
+            write_summary(self.summary | {"key": self.key, "timings": self.timings}, draft)
 
     def describe(self, *lines: str) -> str:
         """What the command prints at the end."""
         warnings = (f"Warning: {warning}" for warning in self.summary["warnings"])
-        return "\n".join([*lines, *warnings, f"The result is in {self.work.out}"])
+        return "\n".join([*lines, *warnings, f"The result is in {self.output.folder}"])

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from facekit.errors import InputError
-from facekit.io.runs.work_folder import SUMMARY, check_output
+from facekit.io.runs.work_folder import SUMMARY
 from facekit.jobs.methods import locator_class, new_locator
 from facekit.locator.base import Locator
 from facekit.locator.checkpoint import load_locator, save_locator
@@ -21,17 +21,18 @@ def train(options: RunOptions, data: LabelData) -> str:
     """Write model.ckpt into `options.out`, and return what to print."""
     if not options.model.method:
         raise InputError("There is nothing to train. Give model.method, or a config such as configs/quick.yaml.")
-    check_output(Path(options.out), data.paths, options.overwrite)
-    data.prepare_data()
-    data.setup("fit")
-    locator = untrained(options, data)
-    run = ConfigRun("train", Path(options.out), training_key(locator, options, data), options, data.warnings)
-    learn(locator, data, run.runtime)
-    counts = {"items": sum(map(len, data.learning_sets)), "landmarks": len(locator.scheme)}
-    run.summary |= {"method": locator.method, "counts": counts}
-    run.log({"method": locator.method, **asdict(locator.settings)}, counts)
-    with run.writing() as folder:
-        save_locator(locator, folder / "model.ckpt")
+    with ConfigRun("train", Path(options.out), options, data.paths, ["model.ckpt"]) as run:
+        data.prepare_data()
+        data.setup("fit")
+        run.output.reserve(inputs=data.media)
+        locator = untrained(options, data)
+        run.key = training_key(locator, options, data)
+        learn(locator, data, run.runtime)
+        counts = {"items": sum(map(len, data.learning_sets)), "landmarks": len(locator.scheme)}
+        run.summary |= {"warnings": data.warnings, "method": locator.method, "counts": counts}
+        run.log({"method": locator.method, **asdict(locator.settings)}, counts)
+        with run.writing() as folder:
+            save_locator(locator, folder / "model.ckpt")
     return run.describe(
         f"Trained {locator.method} on {counts['items']} items with {counts['landmarks']} landmarks. "
         "model.ckpt can hold parts of their photos or surfaces: share it as you would share them."

@@ -3,7 +3,8 @@ import os
 import pytest
 
 from facekit.errors import InputError
-from facekit.io.runs.decisions import LOG, Decision, append_log, read_log, sole_writer, standing
+from facekit.io.runs.decisions import LOG, Decision, append_log, read_log, standing
+from facekit.io.runs.lock import sole_writer
 
 
 def move(x=1 / 3):

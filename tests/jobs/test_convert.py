@@ -95,13 +95,13 @@ def test_a_wrong_format_leaves_nothing_behind(source, tmp_path, to, cause):
 
 def test_a_job_writes_the_inputs_own_format_and_the_one_asked_for(source, tmp_path):
     labels, run = replace(read(source), format="pts"), tmp_path / "run"
-    exports = Exports([labels], run, ExportOptions(to="dlib"), overwrite=False)
+    exports = Exports(labels, ExportOptions(to="dlib"))
     result = exports.write(Result(run, labels, labels.points, {"warnings": []}), tmp_path / "a/draft")
     (tmp_path / "a/draft").rename(run)
     assert list(result.summary["exports"]) == ["dlib", "pts"]
     assert read(run / "dlib/labels.xml").items[0].media == labels.items[0].media
     with pytest.raises(InputError, match="need --to"):
-        Exports([read(source)], run, ExportOptions(estimates=False), overwrite=True)
+        Exports(read(source), ExportOptions(estimates=False))
 
 
 def test_merged_train_and_test_files_stay_apart_and_validation_comes_from_training(tmp_path):

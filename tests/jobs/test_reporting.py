@@ -9,7 +9,8 @@ import facekit
 from facekit.errors import InputError
 from facekit.io.label_formats.table import write_table
 from facekit.io.run_folder import read_written
-from facekit.io.runs.decisions import LOG, read_log, sole_writer
+from facekit.io.runs.decisions import LOG, read_log
+from facekit.io.runs.lock import sole_writer
 from facekit.labels import Item, LabelSet, Scheme, Status
 from facekit.review.session import Session
 

@@ -1,6 +1,7 @@
 """What users stored with a released facekit opens whole today. `make.py` says how the archives were made."""
 
 import json
+import os
 import shutil
 import tarfile
 from pathlib import Path
@@ -18,6 +19,7 @@ from facekit.labels import Status
 from facekit.metrics.errors import aligned
 from facekit.options import jobs
 from facekit.review.session import Session
+from tests.io.test_output import contents
 
 # run: (its job, its data, the truth)
 RUNS = {
@@ -101,3 +103,28 @@ def test_overwriting_a_run_keeps_its_decisions(stored, seen, tmp_path):
     np.testing.assert_array_equal(labels.status == Status.REVIEWED, decided)
     np.testing.assert_array_equal(labels.points[decided], seen["consensus/points"][decided])
     assert not (home / "consensus/tps").exists()
+
+
+@pytest.mark.parametrize("export", ["as_yolo", "as_pts", "as_slicer", "consensus"])
+def test_a_folder_with_no_digests_is_overwritten_and_loses_nothing(stored, tmp_path, export):
+    if not (stored / export).exists():
+        pytest.skip("This release's archive has no such export.")
+    out = shutil.copytree(stored, tmp_path / "copy") / export
+    folder = next(out.glob("*/"), out)
+    (mine := folder / "analysis.R").write_text("mine")
+    os.utime(mine, (0, 0))
+    before = contents(out)
+    facekit.convert(stored / "scans/truth.csv", out, to="nts", overwrite=True)
+    after = contents(out)
+    assert set(before.values()) <= set(after.values()) and mine.read_text() == "mine"
+    left = {Path(name).name for name in after if not name.startswith(".")} - {"decisions.jsonl"}
+    assert left == {"analysis.R", "labels.nts", "labels.names.txt", "summary.json"}
+
+
+@pytest.mark.parametrize(("name", "time"), [("tps/labels.tps", None), ("noise.csv", None), ("labels.csv", (0, 0))])
+def test_an_edit_in_a_folder_with_no_digests_stops_an_overwrite(stored, tmp_path, name, time):
+    out = shutil.copytree(stored, tmp_path / "copy") / "consensus"
+    (out / name).write_text((out / name).read_text().replace("7", "8"))
+    os.utime(out / name, time)
+    with pytest.raises(facekit.InputError, match=f"{name} would be lost"):
+        facekit.convert(stored / "scans/truth.csv", out, to="nts", overwrite=True)

@@ -1,29 +1,72 @@
-import os
-from dataclasses import replace
+"""What a review writes into a run folder beside its log."""
 
 import numpy as np
+import pytest
 
-from facekit.io.export.write import export
+from facekit.errors import InputError
 from facekit.io.formats import read_labels
-from facekit.io.run_folder import write_result
-from facekit.options.export import ExportOptions
-from facekit.review.products import rewrite_products
+from facekit.io.runs.journal import JOURNAL
+from facekit.io.runs.output import Output
 from facekit.review.session import Session
-from tests.pages import photo_transfer
+from tests.io.test_output import Killed, contents, killed_at
+from tests.pages import scan_audit, written
 
 
-def test_an_export_follows_the_review_until_someone_edits_it(tmp_path, capsys):
-    result = photo_transfer(tmp_path)
-    export(result.labels, home := result.folder / "dlib", "dlib", ExportOptions(to="dlib"))
-    write_result(replace(result, summary=result.summary | {"exports": {"dlib": {}}, "settings": {}}), result.folder)
-    session = Session(result.folder)
+@pytest.fixture
+def run(tmp_path):
+    return written(scan_audit(tmp_path), to="tps").folder
 
-    def exported_after_a_move_to(x):
-        session.decide("move", 0, 1, np.array([x, 40.0]))
-        rewrite_products(session.snapshot())
-        return read_labels(home).points[0, 1, 0]
 
-    assert [exported_after_a_move_to(30), exported_after_a_move_to(31)] == [30, 31]
-    (edited := next(home.glob("*.xml"))).write_bytes(edited.read_bytes() + b"\n")
-    os.utime(edited, (0, edited.stat().st_mtime + 1))
-    assert exported_after_a_move_to(32) == 31 and "facekit convert" in capsys.readouterr().err
+def review(run, x):
+    session = Session(run)
+    session.decide("move", 0, 1, np.array([x, 2.0, 3]))
+    return session.catch_up()
+
+
+def again(run):
+    with Output(run, overwrite=True, names=["tps"]):
+        pass
+
+
+def test_an_export_follows_the_review_until_someone_edits_it(run, capsys):
+    (run / "tps/analysis.R").write_text("mine")
+    for x in (30, 31):
+        review(run, x)
+        assert read_labels(run / "tps").points[0, 1, 0] == x
+    (edited := run / "tps/labels.tps").write_bytes(edited.read_bytes() + b"\n")
+    review(run, 32)
+    assert read_labels(run / "tps").points[0, 1, 0] == 31 and "facekit convert" in capsys.readouterr().err
+    assert (run / "tps/analysis.R").read_text() == "mine"
+
+
+def test_what_a_review_wrote_can_be_overwritten(run):
+    review(run, 30)
+    again(run)
+    assert not list(run.glob(".*"))
+
+
+def test_an_edit_by_hand_outlives_reviews_and_stops_an_overwrite(run):
+    last = str(read_labels(run).points[-1, -1, 2])
+    (run / "labels.csv").write_text(edited := (run / "labels.csv").read_text().replace(last, "77"))
+    for x in (30, 31):
+        assert review(run, x).labels.points[-1, -1, 2] == 77
+        with pytest.raises(InputError, match=r"labels\.csv would be lost"):
+            again(run)
+    assert [path.read_text() for path in run.glob(".facekit-kept-*/*")] == [edited]
+
+
+def test_a_review_that_is_killed_as_it_writes_leaves_no_half_export_and_no_false_edit(run):
+    for step in range(0, 100, 2):
+        try:
+            with killed_at(step):
+                review(run, 30 + step)
+        except Killed:
+            assert read_labels(run).points[0, 1, 0] == 30 + step
+            if (run / JOURNAL).exists():
+                with pytest.raises(InputError, match="half written"):
+                    read_labels(run / "tps")
+        else:
+            break
+    assert step > 8 and read_labels(run / "tps").points[0, 1, 0] == 30 + step
+    again(run)
+    assert not [name for name in contents(run) if name.startswith(".")]

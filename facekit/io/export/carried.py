@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from facekit.errors import InputError
 from facekit.io.label_formats.format import FIELDS, Format, Markup, Reading, relative
+from facekit.io.runs.journal import require_whole
 from facekit.io.runs.work_folder import SUMMARY
 from facekit.labels import LabelSet, Scheme, Status, Visibility
 
@@ -51,6 +52,7 @@ def nulled(values: NDArray[np.float64]) -> list:
 
 def find_carried(path: Path) -> dict[str, Any] | None:
     """The record of the export that `path` is, or is a part of, with its `folder`."""
+    require_whole(path)
     path = path.resolve()
     for folder in [path, *path.parents][: DEPTH + 1]:
         if not (folder / SUMMARY).is_file() or b'"format_version"' not in (data := (folder / SUMMARY).read_bytes()):

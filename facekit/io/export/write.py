@@ -38,6 +38,11 @@ def check_export(labels: LabelSet, name: str, options: ExportOptions) -> Format:
         raise InputError(f"{labels.title}: {form.name} needs the photos' sizes. Name their folder with --media.")
     if form.bundled and not any(item.media for item in labels.items):
         raise InputError(f"{labels.title}: a YOLO set includes its photos. Name their folder with --media.")
+    if options.copy_media and (lost := [media_name(i) if i.media else i.id for i in labels.items if not _found(i)]):
+        raise InputError(
+            f"{labels.title}: --copy-media finds no {NOUN[labels.dimension]} for {few(dict.fromkeys(lost))}. "
+            "Name their folder with --media, or leave out --copy-media."
+        )
     if not (options.max_radius90 or 0) >= 0:
         raise InputError(f"--max-radius90 is a length in the input's units, and cannot be {options.max_radius90}.")
     if options.val_share or options.test_share:
@@ -93,6 +98,10 @@ def wanted_points(labels: LabelSet, estimates: bool, max_radius90: float | None)
     """(N, L) the points of people, and the estimates that the user wants. One with no radius90 fails any limit."""
     certain = True if max_radius90 is None else labels.radius90 <= max_radius90
     return labels.known | (labels.placed & estimates & certain)
+
+
+def _found(item: Item) -> bool:
+    return bool(item.media and item.media.is_file())
 
 
 def _parts(labels: LabelSet, form: Format, writing: Writing) -> dict[str, str]:

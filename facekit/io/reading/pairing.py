@@ -11,6 +11,8 @@ from pathlib import Path
 from facekit.io.label_formats.format import Format, Markup, Reading, few
 from facekit.io.media.meshes import MESH_SUFFIXES
 from facekit.io.media.photos import PHOTO_SUFFIXES
+from facekit.io.runs.journal import Journal, require_whole
+from facekit.io.runs.work_folder import SUMMARY
 
 SUFFIXES = {2: PHOTO_SUFFIXES, 3: MESH_SUFFIXES}
 FOLDERS = {2: ("images", "photos"), 3: ("scans", "meshes", "models")}
@@ -20,10 +22,11 @@ _TRIED = 50
 
 def walk(folder: Path, deep: bool = True) -> Iterator[Path]:
     """The files of a folder in order of name, without hidden ones and without those of facekit's own results."""
+    require_whole(folder, itself=False)
     seen: set[Path] = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
         here = Path(parent)
-        if (real := here.resolve()) in seen or (seen and "summary.json" in files and _is_result(here)):
+        if (real := here.resolve()) in seen or (seen and _is_result(here, files)):
             folders.clear()
             continue
         seen.add(real)
@@ -80,8 +83,10 @@ def pair(markups: Sequence[Markup], form: Format, dimension: int, reading: Readi
         reading.warn(f"--media {reading.options.media} holds none of its {NOUN[dimension]}s.")
 
 
-def _is_result(folder: Path) -> bool:
-    with (folder / "summary.json").open("rb") as file:
+def _is_result(folder: Path, files: Sequence[str]) -> bool:
+    if SUMMARY not in files:
+        return Journal.read(folder) is not None
+    with (folder / SUMMARY).open("rb") as file:
         return b'"format_version"' in file.read(100)
 
 

@@ -7,13 +7,10 @@ import json
 import math
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from facekit.errors import InputError
 
@@ -65,7 +62,7 @@ def read_log(folder: Path) -> list[Decision]:
     lines = path.read_bytes().split(b"\n") if path.exists() else []
     decisions = []
     for number, line in enumerate(lines, 1):
-        if not line.strip() or (number == len(lines) and not _is_whole(line)):
+        if not line.strip() or (number == len(lines) and _is_cut_short(line)):
             continue
         try:
             record = json.loads(line)
@@ -90,10 +87,10 @@ def append_log(folder: Path, decisions: Sequence[Decision]) -> None:
         if file.read(1) not in (b"", b"\n"):
             file.seek(0)
             tail = file.read().rpartition(b"\n")[2]
-            if _is_whole(tail):
-                text = "\n" + text
-            else:
+            if _is_cut_short(tail):
                 file.truncate(file.tell() - len(tail))
+            else:
+                text = "\n" + text
         end = file.seek(0, os.SEEK_END)
         try:
             if file.write(text.encode()) < len(text):
@@ -110,17 +107,6 @@ def append_log(folder: Path, decisions: Sequence[Decision]) -> None:
             os.close(directory)
 
 
-@contextmanager
-def sole_writer(folder: Path, wait: float = 0) -> Iterator[None]:
-    """Keep other reviews and jobs from changing a run folder. The lock ends with its process, however that ends."""
-    try:
-        held = FileLock(folder / ".facekit-lock").acquire(timeout=wait)
-    except Timeout:
-        raise InputError(f"{folder} is in use by a review or a job. Stop that with Ctrl+C, and try again.") from None
-    with held:
-        yield
-
-
 def standing(log: Iterable[Decision]) -> list[Decision]:
     """The decisions that were not undone, oldest first. On one point, the last of them holds."""
     log = sorted(log, key=lambda decision: decision.time)
@@ -128,9 +114,10 @@ def standing(log: Iterable[Decision]) -> list[Decision]:
     return [decision for decision in log if decision.action != "undo" and decision.id not in undone]
 
 
-def _is_whole(line: bytes) -> bool:
+def _is_cut_short(line: bytes) -> bool:
+    """Whether this is the start of a decision, or the zeros that a power cut leaves, and not someone's own text."""
     try:
         json.loads(line)
     except ValueError:
-        return False
-    return True
+        return b'{"format": '.startswith(line.rstrip(b"\0")[:11])
+    return False

@@ -75,11 +75,12 @@ class Result:
         lines += [f"Warning: {warning}" for warning in self.summary["warnings"]]
         if self.summary.get("settings", {}).get("anonymous"):
             lines.append("Only report.html is anonymous: the folder's other files hold names, paths and faces.")
-        review = f"To go through the most doubtful points: facekit review {_quoted(self.folder)}"
+        review = f"To go through the most doubtful points: facekit review {quoted(self.folder)}"
         return "\n".join([*lines, f"Open {self.folder / 'report.html'}", review])
 
 
-def _quoted(path: Path) -> str:
+def quoted(path: Path) -> str:
+    """A path as a word of a command."""
     return shlex.quote(str(path)) if os.name == "posix" else f'"{path}"'
 
 

@@ -1,18 +1,20 @@
-"""A result is made in a hidden folder, and takes its place only when it is whole."""
+"""The hidden folder in which a result is made."""
 
-import json
+import re
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from facekit.errors import InputError
-from facekit.io.digests import code_key
+from facekit.io.digests import DIGITS, code_key
 
 SUMMARY = "summary.json"
 HIDDEN = ".facekit-work"
-RESULT_FILES = ("labels.json", "labels.csv", "points.csv", "suspects.csv", "run.json", "report.html", "model.ckpt")
+DRAFTS = r"draft-[0-9a-f]{32}"
+STAGES = rf"[0-9a-f]{{{DIGITS}}}-[0-9a-f]{{{DIGITS}}}"
 
 
 @dataclass(frozen=True)
@@ -33,77 +35,28 @@ class WorkFolder:
 
     @property
     def tensorboard(self) -> Path:
-        return self.out / "tensorboard" / self.key
-
-    def draft(self) -> Path:
-        """An empty folder in which to write the result."""
-        draft = self.out / HIDDEN / "draft"
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir(parents=True)
-        return draft
-
-    @contextmanager
-    def drafting(self) -> Iterator[Path]:
-        """A `draft` that is removed if it is not published, so that a full disk gets its space back."""
-        draft = self.draft()
-        try:
-            yield draft
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-
-    def publish(self, overwrite: bool) -> None:
-        """Move the draft into place. The old summary goes first and the new one comes last."""
-        draft = self.out / HIDDEN / "draft"
-        names = sorted((path.name for path in draft.iterdir()), key=lambda name: name == SUMMARY)
-        _refuse_replacing(self.out, names, overwrite)
-        earlier = _earlier_files(self.out)
-        (self.out / HIDDEN / "moving.part").write_text(json.dumps(sorted({*earlier, *names})), "utf-8")
-        (self.out / HIDDEN / "moving.part").replace(self.out / HIDDEN / "moving.json")
-        for name in [SUMMARY, *earlier, *names]:
-            _remove(self.out / name)
-        for name in names:
-            (draft / name).replace(self.out / name)
-        for logs in self.tensorboard.parent.glob("[0-9a-f]" * len(self.key)):
-            if logs != self.tensorboard:
-                _remove(logs)
-        shutil.rmtree(self.out / HIDDEN)
+        """The log of a run that is under way. `tensorboard --logdir` finds it here too."""
+        return self.stages / "tensorboard"
 
 
-def check_output(out: Path, inputs: Iterable[Path], overwrite: bool) -> None:
-    """Refuse, before any work, an output folder in which the result would replace something."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Give --out a folder.")
-    names = [*RESULT_FILES, SUMMARY, *_earlier_files(out)]
-    home = out.resolve()
-    for path in inputs:
-        if (place := path.resolve()) == home or (
-            place.is_relative_to(home) and place.relative_to(home).parts[0] in names
-        ):
-            raise InputError(f"{path} is an input, and the result would be written over it. Give --out another folder.")
-    _refuse_replacing(out, names, overwrite)
-
-
-def _refuse_replacing(out: Path, names: Iterable[str], overwrite: bool) -> None:
-    unfinished = set() if (out / SUMMARY).exists() else set(_earlier_files(out))
-    taken = [name for name in dict.fromkeys(names) if (out / name).exists() and name not in unfinished]
-    if taken and not overwrite:
-        raise InputError(f"{out} already holds {', '.join(taken[:3])}. Give --out another folder, or add --overwrite.")
-
-
-def _earlier_files(out: Path) -> list[str]:
-    """The files of the result in `out`, or of one that was stopped while it moved into place."""
+@contextmanager
+def drafting(folder: Path) -> Iterator[Path]:
+    """An empty folder on the disk of `folder`. It is removed in the end, so that a full disk gets its space back."""
+    clear_work(folder, DRAFTS)
+    (draft := folder / HIDDEN / f"draft-{uuid.uuid4().hex}").mkdir(parents=True)
     try:
-        if (out / HIDDEN / "moving.json").exists():
-            names = json.loads((out / HIDDEN / "moving.json").read_bytes())
-        else:
-            names = json.loads((out / SUMMARY).read_bytes())["files"]
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return []
-    return sorted({path.name for path in out.iterdir()}.intersection(names))
+        yield draft
+    finally:
+        clear_work(folder, DRAFTS)
 
 
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+def clear_work(folder: Path, pattern: str) -> None:
+    """Remove the drafts or the stages, and the hidden folder if that empties it. The caller is the `sole_writer`."""
+    hidden = folder / HIDDEN
+    if hidden.is_symlink() or hidden.is_file():
+        raise InputError(f"{hidden} is in the way of facekit's work. Move it, or give --out another folder.")
+    for path in hidden.glob("*"):
+        if re.fullmatch(pattern, path.name):
+            shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        hidden.rmdir()
