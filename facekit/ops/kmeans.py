@@ -13,18 +13,21 @@ def nearest_centre(points: Tensor, centres: Tensor) -> Tensor:
     """For points (P, C), the index (P,) of the closest of centres (K, C)."""
     bias = centres.square().sum(-1, keepdim=True) / -2
     chunks = points.split(chunk_size(points.device, 4 * len(centres), SCORES_AT_ONCE // len(centres)))
-    return torch.cat([_best_row(torch.addmm(bias, centres, chunk.T)) for chunk in chunks])
+    return torch.cat([_argmax_rows(torch.addmm(bias, centres, chunk.T)) for chunk in chunks])
 
 
 def nearest_in_groups(points: Tensor, sizes: list[int], centres: Tensor) -> Tensor:
     """As `nearest_centre`, for points (P, C) that come in G runs of `sizes`, each with its own centres (G, K, C)."""
     biases = torch.linalg.vector_norm(centres, dim=-1, keepdim=True).square() / -2
     scores = [torch.addmm(*parts) for parts in zip(biases, centres, points.T.split(sizes, 1), strict=True)]
-    return _best_row(torch.cat(scores, 1))
+    return _argmax_rows(torch.cat(scores, 1))
 
 
-def _best_row(scores: Tensor) -> Tensor:
-    """`argmax(0)` of scores (K, P). On a CPU, pooling compares whole rows and is seven times as fast."""
+def _argmax_rows(scores: Tensor) -> Tensor:
+    """`argmax(0)` of scores (K, P). Pooling compares whole rows at once.
+
+    With `argmax` itself, a whole `voting` job on a CPU takes 10% longer (benchmarks/shortcuts.py).
+    """
     return max_pool2d(scores[None, :, None].permute(0, 3, 1, 2), (len(scores), 1), return_indices=True)[1].flatten()
 
 

@@ -13,6 +13,7 @@ class NearestColumns:
     A CPU finds a minimum several times faster than its place. So there the coordinates are rounded, every squared
     distance becomes a whole multiple of M or more, and the same matrix product adds the key's index to it. That is
     exact in float32 up to a distance of sqrt(2^23 / M) / STEPS; a key that is farther off may be taken for another.
+    With `argmin`, a whole `consensus` job takes 17% longer (benchmarks/shortcuts.py).
     """
 
     def __init__(self, keys: Tensor) -> None:

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample, pad
+from torch.nn.functional import grid_sample, max_pool2d, pad
 
 
 def find_peaks(maps: Tensor, count: int) -> Tensor:
@@ -13,8 +13,7 @@ def find_peaks(maps: Tensor, count: int) -> Tensor:
     """
     side = maps.shape[-1]
     padded = pad(maps, (1, 1, 1, 1), value=-torch.inf)
-    rows = padded[..., :-2].maximum(padded[..., 1:-1]).maximum(padded[..., 2:])
-    around = rows[..., :-2, :].maximum(rows[..., 1:-1, :]).maximum(rows[..., 2:, :])
+    around = max_pool2d(maps.reshape(-1, side, side), 3, stride=1, padding=1).view(maps.shape)
     height, cell = torch.where(maps == around, maps, -torch.inf).flatten(-2).topk(min(count, side**2))
     cell = torch.where(height.isfinite(), cell, cell[..., :1])
     x, y = cell % side, cell // side

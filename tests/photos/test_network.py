@@ -2,14 +2,13 @@
 
 import pytest
 import torch
-from torch.nn.functional import max_pool2d
 
 from facekit.ops.procrustes import Similarity
 from facekit.options.heatmap import HeatmapSettings
 from facekit.photos.heatmap.backbone import resnet
 from facekit.photos.heatmap.inference import VIEWS, Viewer
 from facekit.photos.heatmap.muon import ConvolutionMuon, orthogonalised
-from facekit.photos.heatmap.network import Network, max_pool
+from facekit.photos.heatmap.network import Network
 from facekit.photos.heatmap.patch_file import PatchFile
 from facekit.photos.heatmap.training import Examples, NetworkTraining, point_losses
 from tests.simulated_gpu import watching
@@ -34,11 +33,6 @@ def unsettled(backbone):
 def network():
     torch.manual_seed(0)
     return Network(unsettled(resnet("resnet18")), len(MIRROR), 2).eval()
-
-
-def test_pooling_is_torchs(device):
-    features = random(2, 3, 8, 6) - 0.5
-    assert torch.equal(max_pool(features.to(device)).cpu(), max_pool2d(features, 3, 2, 1))
 
 
 @pytest.mark.parametrize("architecture", ["resnet18", "resnet50"])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, pixel_shuffle
+from torch.nn.functional import conv2d, max_pool2d, pixel_shuffle
 from torch.nn.utils.fusion import fuse_conv_bn_eval, fuse_conv_bn_weights
 from torchvision.models import ResNet
 
@@ -92,7 +92,8 @@ class Network(nn.Module):
         statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
         weight, bias = fuse_conv_bn_weights(conv.weight, None, *statistics)
         images = (images - 0.45).contiguous(memory_format=torch.channels_last)
-        return self.trunk(max_pool(conv2d(images, weight / 0.225, bias, conv.stride, conv.padding)).relu_())
+        features = conv2d(images, weight / 0.225, bias, conv.stride, conv.padding)
+        return self.trunk(max_pool2d(features, 3, stride=2, padding=1).relu_())
 
     def folded(self) -> Network:
         """A copy for labelling, in which each batch norm is part of the convolution before it."""
@@ -103,12 +104,3 @@ class Network(nn.Module):
                     setattr(module, first, fuse_conv_bn_eval(conv, norm))
                     setattr(module, second, nn.Identity())
         return copy
-
-
-def max_pool(features: Tensor) -> Tensor:
-    """A ResNet's 3 x 3 pooling with stride 2, of (B, C, H, W) with even sides. torch's own also finds the indices."""
-    for _ in range(2):
-        pooled = features[:, :, ::2].maximum(features[:, :, 1::2])
-        pooled[:, :, 1:].clamp_(min=features[:, :, 1:-1:2])
-        features = pooled.mT
-    return features

@@ -1,7 +1,7 @@
 """Stage 1: the source faces that look most like a target, by Hough votes for the face's centre."""
 
-import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool2d
 
 from facekit.photos.voting.word_index import Matches
 
@@ -21,6 +21,5 @@ def score_faces(matches: Matches, targets: int, faces: int, reach: int) -> Tenso
     cell.add_(matches.across.clamp(-reach - 1, reach + 1)).add_(reach + 1)
     weights = matches.feature.bincount().float().rsqrt().index_select(0, matches.feature)
     maps = weights.new_zeros(targets * faces * side * (side + 2)).scatter_add_(0, cell.long(), weights)
-    maps = maps.view(targets * faces, -1).T.contiguous().view(side, side + 2, targets, faces)[:, 1:-1]
-    rows = maps[1:] + maps[:-1]
-    return torch.add(rows[:, 1:], rows[:, :-1]).amax((0, 1))
+    maps = maps.view(targets, faces, side, side + 2)[..., 1:-1]
+    return avg_pool2d(maps, 2, stride=1, divisor_override=1).amax((-2, -1))

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from facekit.ops.chunks import chunk_size
 from facekit.ops.gaussian_blur import gaussian_blur
-from facekit.ops.quartiles import quartiles
 from facekit.ops.scatter_votes import scatter_votes_
 from facekit.photos.voting.word_index import Matches
 
@@ -107,7 +106,8 @@ def voting_maps(
 
 def _agreement(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     """Of votes (n, P): 1 for those inside both inter-quartile ranges, and their mean square (P,) about their mean."""
-    beyond = [votes.clamp(*quartiles(votes)).sub_(votes).abs_() for votes in (x, y)]
+    quartiles = [len(x) // 4, -1 - len(x) // 4]
+    beyond = [votes.clamp(*votes.sort(0).values[quartiles]).sub_(votes).abs_() for votes in (x, y)]
     inside = 1 - beyond[0].add_(beyond[1]).sign_()
     count = inside.sum(0).clamp(min=1)
     squares = [(votes - (votes * inside).sum(0) / count).square_().mul_(inside).sum(0) for votes in (x, y)]

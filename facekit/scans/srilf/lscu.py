@@ -12,7 +12,7 @@ ENTRIES = 1 << 22
 
 def median_template(descriptors: Tensor) -> Tensor:
     """Eqs 5 and 10: the standardised median (L, C) of descriptors (N, L, C), which are NaN where there is none."""
-    return standardised((descriptors.nanmedian(0).values - descriptors.neg().nanmedian(0).values) / 2)
+    return standardised(descriptors.nanquantile(0.5, 0))
 
 
 def corrected_labels(scan: DescribedScan, labels: Tensor, references: Tensor, radius: float) -> Tensor:
@@ -48,5 +48,4 @@ def least_corrections(labels: Tensor, corrected: Tensor) -> Tensor:
     Corrections end on vertices, so their medians tie more often than means would. The mean breaks such ties.
     """
     squares = (corrected - labels[:, None]).square().sum(-1).double()
-    median = (squares.nanmedian(0).values - squares.neg().nanmedian(0).values) / 2
-    return (median + 1e-9 * squares.nanmean(0)).nan_to_num(torch.inf).argmin(0)
+    return (squares.nanquantile(0.5, 0) + 1e-9 * squares.nanmean(0)).nan_to_num(torch.inf).argmin(0)
