@@ -25,7 +25,7 @@ from tests.highs import highs_optimum
 
 MATCHINGS = {"the defaults": {}, "lambda 100, not whitened": {"appearance": 100.0, "whiten": False}}
 STAGES = {
-    "0: decode, level, SIFT and words": ("read_grey", "describe", "quantise"),
+    "0: decode, align, SIFT and words": ("read_grey", "describe", "quantise"),
     "1: retrieval": ("match", "score_faces"),
     "2: votes": ("select_voters", "voting_maps"),
     "3: consensus of exemplars": ("exemplar_consensus",),
@@ -74,7 +74,7 @@ def matching(bench: Bench, locator: VotingLocator) -> Iterator[Row]:
     settings, faces = locator.settings, bench.size(32, 4)
     for known in (0, 21):
         target = read_labels(first_faces(bench, f"lfpw_test.known{known}", faces))
-        block = locator.sight(target.in_scheme(locator.landmarks), None, Runtime(), "")
+        block = locator.detect(target.in_scheme(locator.landmarks), None, Runtime(), "")
         for name, changes in MATCHINGS.items():
             search = replace(block.search, settings=replace(settings, **changes))
             problem = replace(block, search=search).problem(torch.arange(faces))

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from facekit.io.media.photos import read_photo
 from facekit.labels import LabelSet
 from facekit.metrics.curves import cumulative_errors
-from facekit.photos.voting.alignment import FACE, level_template, pose_of_points, to_frame
+from facekit.photos.voting.alignment import FACE, pose_of_points, to_frame, upright_template
 from facekit.photos.voting.tensorboard import draw_face
-from facekit.photos.voting.word_grid import level_crops
+from facekit.photos.voting.word_grid import aligned_crops
 
 Array = NDArray[np.float64]
 Curves = Mapping[str, Mapping[str, Array]]
@@ -33,7 +33,7 @@ def draw_known(truth: LabelSet, layouts: Mapping[str, NDArray[np.bool_]], panels
     rows = -(-len(panels) // 3)
     figure = Figure(figsize=(12, 2.2 + 3.4 * rows), layout="constrained")
     top, bottom = figure.subfigures(2, height_ratios=(2.2, 3.4 * rows), squeeze=False)[:, 0]
-    shape = level_template(torch.from_numpy(truth.points)).numpy()
+    shape = upright_template(torch.from_numpy(truth.points)).numpy()
     for axes, (name, known) in zip(top.subplots(1, len(layouts), squeeze=False)[0], layouts.items(), strict=True):
         axes.scatter(shape[:, 0], -shape[:, 1], s=np.where(known, 22, 7), c=np.where(known, "red", "green"))
         axes.set(title=name, aspect="equal")
@@ -46,8 +46,8 @@ def draw_known(truth: LabelSet, layouts: Mapping[str, NDArray[np.bool_]], panels
 def draw_examples(truth: LabelSet, trials: Sequence[tuple[LabelSet, LabelSet]]) -> Figure:
     """Fig. 5: a column for each face and a row for each trial of (given, found) points, all in the truth's scheme."""
     true = torch.from_numpy(truth.points)
-    poses = pose_of_points(true, level_template(true))
-    crops = level_crops([torch.from_numpy(read_photo(item)) for item in truth.items], poses, round(FACE))
+    poses = pose_of_points(true, upright_template(true))
+    crops = aligned_crops([torch.from_numpy(read_photo(item)) for item in truth.items], poses, round(FACE))
     figure = Figure(figsize=(2 * len(truth), 2 * len(trials)), layout="constrained")
     for line, trial in zip(figure.subplots(len(trials), len(truth), squeeze=False), trials, strict=True):
         given, found = (to_frame(poses)(torch.from_numpy(labels.points)) for labels in trial)

@@ -22,8 +22,8 @@ class VotingSettings:
         words: The size of the visual vocabulary. Small sources get fewer.
         mirror: Also use the mirror image of each source face.
         exemplars: How many faces are retrieved from each source (the paper's k).
-        passes: How often a face may be levelled and located before the result stands.
-        reach: How far apart two features of levelled faces may lie and still match.
+        passes: How often a face may be aligned and located before the result stands.
+        reach: How far apart two features of aligned faces may lie and still match.
         matches: How many matches of one feature vote, from the best exemplars down; 0 for all.
         least_matches: A feature with fewer matches casts no vote.
         voters: How many of the nearest feature positions vote for a landmark; 0 for all.

@@ -1,4 +1,4 @@
-"""The frame in which a face is level and fills the square from -1 to 1, whatever its scheme."""
+"""The frame in which a face is upright and fills the square from -1 to 1, whatever its scheme."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -98,8 +98,8 @@ def learn_template(faces: LabelSet, mirror: Tensor) -> Template:
     template, box = template.nan_to_num(), CORNERS
     if (paired := mirror >= 0).any() and (chords := template[paired] - template[mirror[paired]]).any():
         across = torch.linalg.svd(chords).Vh[0]
-        level = turned(-(across[1] / across[0]).atan())
-        template, box = template @ level, box @ level
+        upright = turned(-(across[1] / across[0]).atan())
+        template, box = template @ upright, box @ upright
     low, high = template.aminmax(dim=0)
     centre = (low + high) / 2
     if paired.any():

@@ -19,20 +19,19 @@ from facekit.photos.voting.integration import FEWEST_TARGETS, Integration
 from facekit.photos.voting.library import VotingLibrary
 from facekit.photos.voting.matching import match_graph
 from facekit.photos.voting.radius import (
-    CLUES,
-    error_clues,
+    PREDICTORS,
+    error_predictors,
     fit_radius,
     held_out_faces,
     lost_faces,
     predict_radius,
-    without_distance_clue,
 )
 from facekit.photos.voting.tensorboard import log_convergence, log_face
 
 BLOCK = 1500  # targets that are labelled jointly; without a limit, stage 4 would be quadratic
 POINTS_AT_ONCE, POINT_BYTES = 2200, 40_000
-SHOWN_FACES = 3
-STAGES = ("levelling", "voting", "regularisation", "integration")
+LOGGED_FACES = 3
+STAGES = ("levelling", "voting", "regularisation", "integration")  # as results.csv calls them; the first is alignment
 
 
 class VotingLocator(VotingLibrary):
@@ -44,27 +43,21 @@ class VotingLocator(VotingLibrary):
     slopes: Tensor
     offsets: Tensor
 
-    def build(self) -> None:
-        if "last_clue" not in self.metadata:
-            self.slopes[:], self.offsets[:] = without_distance_clue(self.slopes, self.offsets)
-            self.metadata["last_clue"] = "known share"
-
     def learn(self, sources: Sequence[LabelSet], runtime: Runtime, target: LabelSet | None = None) -> None:
         """Index the sources. Then locate some of their faces, each without its photo or subject, to fit `radius90`."""
         if not sources:
             raise InputError("The method voting needs labelled photos to vote. Name them with --source.")
-        sources, groups = self.stock(sources, runtime)
+        sources, groups = self.index_sources(sources, runtime)
         faces, left_out, truth = held_out_faces(sources, groups, self.landmarks, self.settings.held_out, runtime.seed)
-        clues, errors = torch.zeros(0, len(self.template), CLUES), torch.zeros(0, len(self.template))
+        predictors, errors = torch.zeros(0, len(self.template), PREDICTORS), torch.zeros(0, len(self.template))
         if len(faces):
             label = partial(self._label, faces, left_out, runtime, "Calibrating")
             found = runtime.cached(self.stage_name("held-out", faces), label)
-            clues = found["clues"]
+            predictors = found["predictors"]
             errors = ((found["stages"][-1] - truth).norm(dim=-1) * found["scale"][:, None]).float()
             errors[faces.placed] = torch.nan
-        slopes, offsets = fit_radius(clues, errors)
+        slopes, offsets = fit_radius(predictors, errors)
         self.register_buffers(slopes=slopes, offsets=offsets)
-        self.metadata["last_clue"] = "known share"
 
     def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
         target = target.in_scheme(Scheme.union([self.landmarks, target.scheme]))
@@ -74,13 +67,13 @@ class VotingLocator(VotingLibrary):
         flags: dict[int, str] = {}
         for rows in np.array_split(np.arange(len(target)), -(-len(target) // BLOCK)) if len(target) else []:
             block = target.select(rows)
-            label = partial(self._label, block, None, runtime, "Locating", shown=0 if rows[0] else SHOWN_FACES)
+            label = partial(self._label, block, None, runtime, "Locating", logged=0 if rows[0] else LOGGED_FACES)
             found = runtime.cached(self.stage_name("found", block), label)
-            radius = predict_radius(found["clues"], self.slopes, self.offsets)
+            radius = predict_radius(found["predictors"], self.slopes, self.offsets)
             given, points = block.placed[:, : len(columns)], block.points[:, : len(columns)]
             stages[:, rows[:, None], columns] = np.where(given[..., None], points, found["stages"])
             radius90[rows[:, None], columns] = np.where(given, 0, radius / found["scale"][:, None])
-            lost = rows[lost_faces(found["clues"]).numpy() & ~given.all(1)]
+            lost = rows[lost_faces(found["predictors"]).numpy() & ~given.all(1)]
             flags |= dict.fromkeys(lost.tolist(), "the votes do not agree on a face")
             gaps += found["gap"].tolist()
         warnings = []
@@ -99,11 +92,11 @@ class VotingLocator(VotingLibrary):
         )
 
     def _label(
-        self, faces: LabelSet, groups: Tensor | None, runtime: Runtime, description: str, shown: int = 0
+        self, faces: LabelSet, groups: Tensor | None, runtime: Runtime, description: str, logged: int = 0
     ) -> dict[str, Tensor]:
         """All stages on one block: their points (4, N, L, 2) in the photos, and what `radius90` is made from."""
-        block = self.sight(faces, groups, runtime, description, shown if runtime.board else 0)
-        sights, count = block.sights, len(self.template)
+        block = self.detect(faces, groups, runtime, description, logged if runtime.board else 0)
+        detections, count = block.detections, len(self.template)
         on_device: dict[torch.device, Integration] = {}
 
         def step(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -114,16 +107,16 @@ class VotingLocator(VotingLibrary):
         most = chunk_size(torch.device(runtime.accelerator), POINT_BYTES * count, POINTS_AT_ONCE // count)
         parts = runtime.map(self, step, torch.arange(len(faces)).split(most), "Matching shapes", threads=True)
         solved, gaps, histories = zip(*parts, strict=True)
-        points, fit = torch.cat(solved), to_frame(sights.poses)
-        stages = torch.stack([self.template.expand_as(points), sights.peaks, sights.shapes.nanmean(1), points])
-        if shown and (board := runtime.board):
-            log_convergence(board, histories[0])
+        points, fit = torch.cat(solved), to_frame(detections.poses)
+        stages = torch.stack([self.template.expand_as(points), detections.peaks, detections.shapes.nanmean(1), points])
+        if logged and (writer := runtime.board):
+            log_convergence(writer, histories[0])
             views = [self.views.get(number) for number in self.metadata["sources"]]
-            for row in range(len(sights.maps)):
-                log_face(board, faces.items[row], block, row, dict(zip(STAGES, stages[:, row], strict=True)), views)
+            for row in range(len(detections.maps)):
+                log_face(writer, faces.items[row], block, row, dict(zip(STAGES, stages[:, row], strict=True)), views)
         return {
             "stages": fit.inverse()(stages.double()),
-            "clues": error_clues(block.search, sights, block.known[:, :count], points),
+            "predictors": error_predictors(block.search, detections, block.known[:, :count], points),
             "scale": fit.scale,
             "gap": torch.cat(gaps),
         }

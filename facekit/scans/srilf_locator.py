@@ -21,7 +21,7 @@ from facekit.locator.runtime import Runtime
 from facekit.ops.procrustes import mean_shape
 from facekit.scans.srilf.candidates import Candidates, candidates_to_keep, false_positives, find_candidates
 from facekit.scans.srilf.described import DescribedScan
-from facekit.scans.srilf.descriptor_locator import DescriptorLocator, Marks, Training, power_of_ten
+from facekit.scans.srilf.descriptor_locator import DescriptorLocator, LabelDescriptors, TrainingScans, power_of_ten
 from facekit.scans.srilf.lscu import median_template
 from facekit.scans.srilf.placement import mirrored, place
 from facekit.scans.srilf.search import SearchModel, Solution
@@ -29,11 +29,11 @@ from facekit.scans.srilf.shape_model import GaussianShape
 from facekit.scans.srilf.svr import NuSvr, Regressors
 from facekit.scans.srilf.tensorboard import log_score_maps
 from facekit.scans.srilf.training import (
-    doubt,
     find_mirror_images,
     fit_search_model,
     found_radii,
     own_error_share,
+    radius_inflation,
     shrunk_mean,
 )
 
@@ -42,7 +42,7 @@ Scorer = Callable[[Tensor], Tensor]
 
 FOLDS = 3
 MOST_LANDMARKS = 300
-SOUND_SUPPORT = 0.65  # of the usual support
+ENOUGH_SUPPORT = 0.65  # of the usual support
 INFERRED_WIDENING = 1.5
 SVR_VERTICES = 64
 MOST_SVR_STEPS = 400
@@ -52,7 +52,7 @@ class SrilfLocator(DescriptorLocator):
     """Shape Regression with Incomplete Local Features. A subclass supplies the scorer."""
 
     corrects_by_default: ClassVar[bool]
-    kept: Tensor
+    candidate_counts: Tensor
     shape_mean: Tensor
     shape_covariance: Tensor
     normals: Tensor
@@ -60,9 +60,11 @@ class SrilfLocator(DescriptorLocator):
     noise: Tensor
     radii: Tensor
     templates: Tensor
-    usual_unlikeness: Tensor
+    median_dissimilarity: Tensor
 
-    def fit_scorers(self, training: Training, marks: Marks, uses: Tensor, runtime: Runtime) -> list[Scorer]:
+    def fit_scorers(
+        self, training: TrainingScans, described: LabelDescriptors, uses: Tensor, runtime: Runtime
+    ) -> list[Scorer]:
         """Fit a scorer on the scans of each row of `uses` (F, N). The last row has them all, and becomes `score`."""
         raise NotImplementedError
 
@@ -84,8 +86,8 @@ class SrilfLocator(DescriptorLocator):
         self._check_landmarks(training.labels)
         settings, labels = self.settings, training.labels
         radius = self.radius_share(settings.tolerance if self.corrects_by_default else 0.0)
-        marks, _ = self.train_marks(training, radius, runtime, settings.calibration_scans)
-        shapes, normals = marks.points.double(), marks.normals.double()
+        described, _ = self.train_marks(training, radius, runtime, settings.calibration_scans)
+        shapes, normals = described.points.double(), described.normals.double()
         other_hand = find_mirror_images(shapes)[:, None, None]
         shapes, normals = (torch.where(other_hand, mirrored(values), values) for values in (shapes, normals))
         mean = mean_shape(shapes, scaling=False)
@@ -94,26 +96,26 @@ class SrilfLocator(DescriptorLocator):
         folds = torch.from_numpy(assign_folds(labels.items, FOLDS, runtime.seed))
         unseen = min(len(labels), settings.calibration_scans) if folds.any() else 0
         uses = folds != torch.tensor([*(folds.unique().tolist() if unseen else []), -1])[:, None]
-        scorers = self.fit_scorers(training, marks, uses, runtime)
+        scorers = self.fit_scorers(training, described, uses, runtime)
 
         def propose(row: int, scan: DescribedScan) -> tuple[Tensor, ...]:
             return tuple(find_candidates(scan, scorers[folds[row]](scan.everywhere), settings.tolerance / 2))
 
-        offers = runtime.cached("candidates", lambda: self.each_scan(training, propose, runtime, "Scoring", unseen))
+        proposals = runtime.cached("candidates", lambda: self.each_scan(training, propose, runtime, "Scoring", unseen))
         counts, misses = torch.full((2, max(1, unseen), len(mean)), torch.nan, dtype=torch.float64)
-        for row, offer in enumerate(offers):
-            counts[row], misses[row] = false_positives(Candidates(*offer), marks.points[row], settings.tolerance)
+        for row, proposal in enumerate(proposals):
+            counts[row], misses[row] = false_positives(Candidates(*proposal), described.points[row], settings.tolerance)
         noise = shrunk_mean(misses.square() / 3, (settings.tolerance / 4) ** 2)
         model = fit_search_model(shapes, normals, mean, noise)
         self.register_buffers(
-            kept=candidates_to_keep(counts) * marks.descriptors[..., 0].isfinite().any(0),
+            candidate_counts=candidates_to_keep(counts) * described.descriptors[..., 0].isfinite().any(0),
             shape_mean=mean,
             shape_covariance=model.shape.covariance,
             normals=model.normals,
             cones=model.cones,
             noise=noise,
-            templates=median_template(marks.descriptors).nan_to_num(),
-            usual_unlikeness=torch.full_like(noise, torch.nan),
+            templates=median_template(described.descriptors).nan_to_num(),
+            median_dissimilarity=torch.full_like(noise, torch.nan),
             radii=torch.full_like(noise, settings.tolerance),
         )
         partners = mirror_order(labels)
@@ -122,7 +124,7 @@ class SrilfLocator(DescriptorLocator):
         self.metadata |= {"radius": radius, "hands": hands, "support": 0.8 * len(mean)}
         if calibrate and unseen:
             models = [fit_search_model(shapes[use], normals[use], mean, noise) for use in uses[:-1]]
-            self._calibrate(training, offers, [models[fold] for fold in folds[:unseen]], other_hand, runtime)
+            self._calibrate(training, proposals, [models[fold] for fold in folds[:unseen]], other_hand, runtime)
         if runtime.board is not None:
             scan = self.scan(labels.items[0], float(training.lengths[0]))
             log_score_maps(runtime.board, scan.surface, self.score(scan.everywhere), self.scheme.names)
@@ -142,31 +144,39 @@ class SrilfLocator(DescriptorLocator):
             )
 
     def _calibrate(
-        self, training: Training, offers: list, models: list[SearchModel], other_hand: Tensor, runtime: Runtime
+        self, training: TrainingScans, proposals: list, models: list[SearchModel], other_hand: Tensor, runtime: Runtime
     ) -> None:
         """Search scans that neither scorer nor shape model has seen, and compare with their labels as given."""
 
         def trial(row: int, scan: DescribedScan) -> tuple[Tensor, Tensor, Tensor]:
             labels = scan.local(training.labels.points[row]).double()
-            candidates, model = move_data_to_device((Candidates(*offers[row]), models[row]), self.device)
-            known = torch.zeros_like(self.kept, dtype=torch.bool)
-            solution = place(scan.surface, candidates.first(self.kept), known, model, bool(other_hand[row]))
+            candidates, model = move_data_to_device((Candidates(*proposals[row]), models[row]), self.device)
+            known = torch.zeros_like(self.candidate_counts, dtype=torch.bool)
+            solution = place(scan.surface, candidates.first(self.candidate_counts), known, model, bool(other_hand[row]))
             if solution is None:
                 return labels * torch.nan, labels, labels[:, 0] * torch.nan
-            return solution.points.where(solution.found[:, None], torch.nan), labels, self._unlikeness(scan, solution)
+            return (
+                solution.points.where(solution.found[:, None], torch.nan),
+                labels,
+                self._dissimilarity(scan, solution),
+            )
 
-        trials = runtime.cached("trials", lambda: self.each_scan(training, trial, runtime, "Calibrating", len(offers)))
-        found, labels, unlikeness = map(torch.stack, zip(*trials, strict=True))
-        found, labels = (torch.where(other_hand[: len(offers)], mirrored(points), points) for points in (found, labels))
-        self.usual_unlikeness = unlikeness.nanmedian(0).values
-        distances = (found - labels).norm(dim=-1) / doubt(unlikeness, self.usual_unlikeness)
+        trials = runtime.cached(
+            "trials", lambda: self.each_scan(training, trial, runtime, "Calibrating", len(proposals))
+        )
+        found, labels, dissimilarity = map(torch.stack, zip(*trials, strict=True))
+        found, labels = (
+            torch.where(other_hand[: len(proposals)], mirrored(points), points) for points in (found, labels)
+        )
+        self.median_dissimilarity = dissimilarity.nanmedian(0).values
+        distances = (found - labels).norm(dim=-1) / radius_inflation(dissimilarity, self.median_dissimilarity)
         share = own_error_share(found, labels, GaussianShape.fit(labels, self.shape_mean))
         self.radii = found_radii(distances, share, self.settings.tolerance)
         self.metadata["support"] = max(float(found[..., 0].isfinite().sum(1).median()), len(share) / 2)
 
-    def _unlikeness(self, scan: DescribedScan, solution: Solution) -> Tensor:
+    def _dissimilarity(self, scan: DescribedScan, solution: Solution) -> Tensor:
         """(L,) one less the correlation of each chosen candidate with its template; NaN where there is none."""
-        return 1 - (self.mark(scan, solution.candidates)[2] * self.templates).sum(1).double()
+        return 1 - (self.describe_points(scan, solution.candidates)[2] * self.templates).sum(1).double()
 
     def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
         labels = target.in_scheme(self.scheme)
@@ -186,7 +196,7 @@ class SrilfLocator(DescriptorLocator):
                 "combinations": float(np.mean([one["combinations"] for one in results])),
                 "support": float(found.sum(1).mean()),
                 "inferred_points": int((~found & np.isfinite(radius90)).sum()),
-                "candidates_kept": dict(zip(self.scheme.names, self.kept.tolist(), strict=True)),
+                "candidates_kept": dict(zip(self.scheme.names, self.candidate_counts.tolist(), strict=True)),
                 "radius": self.metadata["radius"] * self.metadata["size"],
                 "size": self.metadata["size"],
             },
@@ -212,8 +222,8 @@ class SrilfLocator(DescriptorLocator):
         """Search at the likeliest size and hand, and try others only while the support is too small to trust."""
         model = SearchModel(GaussianShape(self.shape_mean, self.shape_covariance), self.normals, self.cones, self.noise)
         known = torch.from_numpy(np.isfinite(given[:, 0])).to(self.device)
-        counts = self.kept.masked_fill(torch.from_numpy(absent).to(self.device), 0).masked_fill(known, 1)
-        needed = SOUND_SUPPORT * self.metadata["support"] * (1 - absent.mean())
+        counts = self.candidate_counts.masked_fill(torch.from_numpy(absent).to(self.device), 0).masked_fill(known, 1)
+        needed = ENOUGH_SUPPORT * self.metadata["support"] * (1 - absent.mean())
         first, combinations = None, 0
         try:
             lengths = self._lengths_to_try(item, given)
@@ -230,7 +240,7 @@ class SrilfLocator(DescriptorLocator):
             combinations += sum(solution.combinations for solution in solutions)
             if solutions:
                 # The sources' own hand wins a tie in support, unless they have both.
-                best = max(solutions, key=lambda one: one.merit if self.metadata["hands"] == "both" else one.merit[:1])
+                best = max(solutions, key=lambda one: one.rank if self.metadata["hands"] == "both" else one.rank[:1])
                 if best.found.sum() >= needed:
                     return self._report(scan, best, combinations, "")
                 first = first or (scan, best)
@@ -243,7 +253,7 @@ class SrilfLocator(DescriptorLocator):
 
     def _report(self, scan: DescribedScan, solution: Solution, combinations: int, flag: str) -> dict[str, Any]:
         """Give each point its radius. An inferred one's is wider than the found ones', since nothing confirms it."""
-        found = self.radii * doubt(self._unlikeness(scan, solution), self.usual_unlikeness)
+        found = self.radii * radius_inflation(self._dissimilarity(scan, solution), self.median_dissimilarity)
         inferred = (SIGMAS_IN_RADIUS90[3] * solution.variance.sqrt()).hypot(self.radii)
         inferred = inferred.clamp(min=INFERRED_WIDENING * found.clamp(min=found[solution.found].quantile(0.5)))
         radii = torch.where(solution.found, found, inferred)
@@ -267,8 +277,10 @@ class TemplateLocator(SrilfLocator):
     method = "template"
     corrects_by_default = True
 
-    def fit_scorers(self, training: Training, marks: Marks, uses: Tensor, runtime: Runtime) -> list[Scorer]:
-        templates = [median_template(marks.descriptors[use]).nan_to_num() for use in uses]
+    def fit_scorers(
+        self, training: TrainingScans, described: LabelDescriptors, uses: Tensor, runtime: Runtime
+    ) -> list[Scorer]:
+        templates = [median_template(described.descriptors[use]).nan_to_num() for use in uses]
         return [lambda descriptors, own=own: _correlations(descriptors, own) for own in templates]  # type: ignore[misc]
 
     def score(self, descriptors: Tensor) -> Tensor:
@@ -285,11 +297,13 @@ class SvrLocator(SrilfLocator):
     method = "svr"
     corrects_by_default = False
 
-    def fit_scorers(self, training: Training, marks: Marks, uses: Tensor, runtime: Runtime) -> list[Scorer]:
+    def fit_scorers(
+        self, training: TrainingScans, described: LabelDescriptors, uses: Tensor, runtime: Runtime
+    ) -> list[Scorer]:
         settings = self.settings
 
         def sample(row: int, scan: DescribedScan) -> tuple[Tensor, Tensor]:
-            labels = marks.points[row].to(self.device)
+            labels = described.points[row].to(self.device)
             distance, index = scan.surface.neighbours.k_nearest(labels.nan_to_num(), SVR_VERTICES)
             distance = (distance / settings.svr_reach).masked_fill(labels[:, :1].isnan(), torch.inf)
             return scan.at(index).half(), distance

@@ -41,7 +41,7 @@ def test_similar_shapes_are_the_closest_after_a_similarity_fit():
     generator = torch.Generator().manual_seed(0)
     pool, shapes = (50 + torch.randn(n, 7, 2, generator=generator).double() for n in (30, 2))
     shapes[1, 3] = torch.nan
-    barred = torch.arange(30).expand(2, -1) % 3 == 0
-    for found, shape in zip(similar_shapes(shapes, pool, 5, barred), shapes, strict=True):
-        fitted = fit_similarity(pool, shape)(pool)[~barred[0]]
+    excluded = torch.arange(30).expand(2, -1) % 3 == 0
+    for found, shape in zip(similar_shapes(shapes, pool, 5, excluded), shapes, strict=True):
+        fitted = fit_similarity(pool, shape)(pool)[~excluded[0]]
         torch.testing.assert_close(found, fitted[(fitted - shape).norm(dim=-1).nanmean(1).argsort()[:5]])

@@ -129,8 +129,8 @@ def test_a_held_out_face_does_not_retrieve_itself(locator, source):
     faces = source.keep(np.zeros_like(source.placed)).select([2])
     groups = locator.search.sources[0].groups
     own = groups[4:5]
-    assert own in groups[locator.sight(faces, None, Runtime(), "").sights.retrieved]
-    assert own not in groups[locator.sight(faces, own, Runtime(), "").sights.retrieved]
+    assert own in groups[locator.detect(faces, None, Runtime(), "").detections.retrieved]
+    assert own not in groups[locator.detect(faces, own, Runtime(), "").detections.retrieved]
 
 
 def test_a_second_device_finds_the_same_and_waits_no_more_for_more_faces(locator, truth, device):
@@ -138,11 +138,11 @@ def test_a_second_device_finds_the_same_and_waits_no_more_for_more_faces(locator
     photos = [read_grey(item) for item in truth.items[:3]]
     poses = pose_of_points(torch.from_numpy(truth.points[:3]), locator.template)
     given = poses, torch.full((3, len(truth.scheme), 2), torch.nan).double(), torch.full((3,), -1)
-    expected = locator.search.find(photos, *given)
+    expected = locator.search.detect(photos, *given)
     search = replace(search, settings=replace(search.settings, passes=1))
     for copies in (1, 1, 3):
         with watching() as seen:
-            found = search.find(photos * copies, *(torch.cat([part] * copies).to(device) for part in given))
+            found = search.detect(photos * copies, *(torch.cat([part] * copies).to(device) for part in given))
             block = Integration(search, found, found.peaks * torch.nan, found.retrieved[:, 0, 0] * 0 - 1)
             problem = block.problem(torch.arange(3))
         waits.append(seen.waits.total())
@@ -160,7 +160,7 @@ def test_tensorboard_shows_every_stage_and_a_second_run_resumes(locator, truth, 
     assert set(tags["images"]) == {"voting/stages", "voting/maps", "voting/exemplars"}
     assert tags["scalars"] == ["voting/matching gap"]
     broken = copy.copy(locator)
-    broken.sight = None
+    broken.detect = None
     np.testing.assert_array_equal(broken.locate(target, runtime).points, first.points)
 
 
@@ -180,6 +180,6 @@ def test_on_real_faces_voting_is_accurate_and_eq_2_is_within_a_hundredth_of_high
     known = np.zeros_like(truth.placed)
     known[4:, ::4] = True
     assert errors(locator.locate(truth.keep(known), Runtime()), truth)[:4].mean() < 4
-    problem = locator.sight(truth.keep(known), None, Runtime(), "").problem(torch.arange(8))
+    problem = locator.detect(truth.keep(known), None, Runtime(), "").problem(torch.arange(8))
     excess = match_graph(*problem).objective.numpy() / [highs_optimum(*face) for face in zip(*problem, strict=True)]
     assert excess.min() > 0.999 and excess.max() <= 1.01

@@ -12,10 +12,10 @@ from facekit.options.heatmap import HeatmapSettings
 from facekit.photos.heatmap.muon import ConvolutionMuon
 from facekit.photos.heatmap.network import TYPICAL_OFFSET, Network, Output, cell_centres
 from facekit.photos.heatmap.patch_file import PatchFile
-from facekit.photos.heatmap.views import disturb, random_poses, warp
+from facekit.photos.heatmap.views import augment, random_poses, warp
 
 ADAM_RATE, MUON_RATE, WARM_UP = 2e-3, 1.5e-2, 40
-SLIP = 0.15  # in the frame: a label's pull fades beyond this distance
+SLIP = 0.15  # in the frame: a label's gradient fades beyond this distance
 HEATMAP_WIDTH = 0.09
 
 
@@ -39,7 +39,7 @@ class Examples:
 
 
 def point_losses(output: Output, points: Tensor, hidden: Tensor, guidance: float) -> tuple[Tensor, Tensor]:
-    """The loss and the distance of each point (B, L); `guidance` weighs a pull on the whole heatmap."""
+    """The loss and the distance of each point (B, L); `guidance` weighs a cross-entropy on the whole heatmap."""
     gap = points - output.points
     distance = (gap.square().sum(-1) + 1e-6).sqrt()
     x, y, slant = output.root[..., 0, 0], output.root[..., 1, 1], output.root[..., 1, 0]
@@ -90,7 +90,7 @@ class NetworkTraining(LightningModule):
             part.to(self.device, non_blocking=True)
             for part in (examples.patches[rows], points @ linear + shift[:, None], hidden)
         )
-        views, covered = disturb(warp(patches.float(), linear, shift, self.settings.size).div_(255), points, generator)
+        views, covered = augment(warp(patches.float(), linear, shift, self.settings.size).div_(255), points, generator)
         return views, points, hidden | covered
 
     def training_step(self, *_: Any) -> None:

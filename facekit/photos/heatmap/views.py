@@ -1,4 +1,4 @@
-"""What the network sees: patches cut around the frame, and warped and disturbed views of them."""
+"""What the network sees: patches cut around the frame, and warped and augmented views of them."""
 
 from collections.abc import Sequence
 
@@ -49,7 +49,7 @@ def random_poses(flipped: Tensor, generator: torch.Generator) -> tuple[Tensor, T
     return linear, SHIFT * draws[:, 6:]
 
 
-def disturb(views: Tensor, points: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+def augment(views: Tensor, points: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
     """Change colour, contrast and sharpness, and cover part of some views with a piece of another or with paint.
 
     Returns:

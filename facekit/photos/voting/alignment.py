@@ -1,4 +1,4 @@
-"""Stage 0: the frame in which every face is level, centred and 200 pixels large.
+"""Stage 0: the frame in which every face is upright, centred and 200 pixels large.
 
 A face's place in its photo is a pose (..., 2, 2): where the frame's two `ANCHORS` lie in the photo. The network's
 frame (`framing`) is another: it has a margin, and its template is made from all schemes at once. A model stores
@@ -27,7 +27,7 @@ def to_frame(poses: Tensor) -> Similarity:
     return fit_similarity(poses, ANCHORS.to(poses))
 
 
-def hull(shapes: Tensor) -> tuple[Tensor, Tensor]:
+def bounding_square(shapes: Tensor) -> tuple[Tensor, Tensor]:
     """The centre (..., 2) and longer side (...) of the box around the finite points of shapes (..., L, 2).
 
     Without any, the side is -inf.
@@ -36,12 +36,12 @@ def hull(shapes: Tensor) -> tuple[Tensor, Tensor]:
     return (low + high) / 2, (high - low).amax(-1)
 
 
-def level_template(shapes: Tensor) -> Tensor:
+def upright_template(shapes: Tensor) -> Tensor:
     """The mean (L, 2) of shapes (N, L, 2), turned as they are on average, and centred and sized to the frame."""
     mean = mean_shape(shapes)
     cosine, sine = fit_similarity(mean, shapes).rotation.mean(0)[0]
     mean = mean @ turned(torch.atan2(sine, cosine))
-    centre, size = hull(mean)
+    centre, size = bounding_square(mean)
     return (mean - centre) * (FACE / size)
 
 
@@ -50,21 +50,21 @@ def pose_of_points(points: Tensor, template: Tensor) -> Tensor:
     return fit_similarity(template.to(points), points)(ANCHORS.to(points))
 
 
-def pose_of_boxes(boxes: Tensor, usual: Tensor) -> Tensor:
-    """Upright poses for boxes (..., 4), given a usual box's centre and size (3,) in the frame."""
-    scale = boxes[..., 2:].mean(-1)[..., None, None] / usual[2]
-    return (boxes[..., :2] + boxes[..., 2:] / 2)[..., None, :] + scale * (ANCHORS.to(boxes) - usual[:2])
+def pose_of_boxes(boxes: Tensor, typical: Tensor) -> Tensor:
+    """Upright poses for boxes (..., 4), given a typical box's centre and size (3,) in the frame."""
+    scale = boxes[..., 2:].mean(-1)[..., None, None] / typical[2]
+    return (boxes[..., :2] + boxes[..., 2:] / 2)[..., None, :] + scale * (ANCHORS.to(boxes) - typical[:2])
 
 
-def usual_box(boxes: Tensor, poses: Tensor) -> Tensor:
+def median_box(boxes: Tensor, poses: Tensor) -> Tensor:
     """The median centre and size (3,) in the frame of boxes (N, 4); the template's own where all are NaN."""
     fit = to_frame(poses)
     centres = fit((boxes[:, :2] + boxes[:, 2:] / 2)[:, None])[:, 0]
-    usual = torch.cat([centres, (boxes[:, 2:].mean(-1) * fit.scale)[:, None]], -1).nanmedian(0).values
-    return torch.where(usual.isfinite(), usual, usual.new_tensor([0, 0, FACE]))
+    typical = torch.cat([centres, (boxes[:, 2:].mean(-1) * fit.scale)[:, None]], -1).nanmedian(0).values
+    return torch.where(typical.isfinite(), typical, typical.new_tensor([0, 0, FACE]))
 
 
-def disturb(poses: Tensor, generator: torch.Generator) -> Tensor:
+def jitter(poses: Tensor, generator: torch.Generator) -> Tensor:
     """Turn and scale poses (..., 2, 2) at random about their centres, as far as a box may mislead."""
     noise = 2 * torch.rand(*poses.shape[:-2], 1, 2, generator=generator, dtype=poses.dtype) - 1
     factor = torch.view_as_complex(noise * noise.new_tensor([MOST_ZOOM, MOST_TURN])).exp()
@@ -74,7 +74,7 @@ def disturb(poses: Tensor, generator: torch.Generator) -> Tensor:
 
 def search_poses(width: int, height: int, points: Tensor) -> Iterator[Tensor]:
     """Upright poses (P, 2, 2) to try, from large faces to small: all over a photo, or around its points (K, 2)."""
-    centre, span = hull(points)
+    centre, span = bounding_square(points)
     pointed = bool(span >= 0)
     centre = centre if pointed else points.new_tensor([width - 1, height - 1]) / 2
     for share in SEARCH_SIZES:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from facekit.ops.peaks import find_peaks, sample_maps
 
-TRIALS, KEPT, PEAKS, POLISHES = 400, 24, 2, 2
+TRIALS, KEPT, PEAKS, REFITS = 400, 24, 2, 2
 
 
 def exemplar_consensus(
@@ -15,7 +15,9 @@ def exemplar_consensus(
 
     Each trial lays a random exemplar on peaks of two random landmarks, and is scored by the product of the maps under
     its points. The best trials are refitted to all peaks, which stands in for the many more trials of the original.
-    A landmark's posterior is its map times a sum of Gaussians around those models.
+    Landmark l's posterior is its map times a sum of Gaussians around those models m:
+
+        p_l(x) = map_l(x) * sum over m of exp(-|x - m_l|^2 / (2 sigma^2))
 
     Args:
         maps: (B, L, S, S) positive responses.
@@ -51,13 +53,13 @@ def exemplar_consensus(
     models = shapes[:, chosen] * turn[..., None] + (start - turn * shapes[:, chosen, one])[..., None]
     rows = torch.arange(count, device=maps.device)[:, None]
     models = models[rows, score(models).topk(4 * KEPT).indices]
-    for _ in range(POLISHES):
+    for _ in range(REFITS):
         models = _refit(models, peaks[:, None, :, 0], fixed[:, None], sigma)
     models = torch.view_as_real(models[rows, score(models).topk(KEPT).indices]).transpose(1, 2) - corners[:, None]
 
     cells = torch.arange(side, dtype=maps.dtype, device=maps.device)
-    bells = ((cells - models[..., None]).square() / (-2 * sigma**2)).clamp(min=-25).exp()
-    posterior = (bells[..., 1, :].mT @ bells[..., 0, :]).mul_(maps)
+    gaussians = ((cells - models[..., None]).square() / (-2 * sigma**2)).clamp(min=-25).exp()
+    posterior = (gaussians[..., 1, :].mT @ gaussians[..., 0, :]).mul_(maps)
     best = find_peaks(posterior, 1)[:, :, 0]
     margins = torch.stack([posterior.sum(-2), posterior.sum(-1)], -2)
     spread = ((margins * (cells - best[..., None]).square()).sum(-1) / margins.sum(-1)).sum(-1).sqrt()

@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 from facekit.photos.voting.completion import complete_shapes
 from facekit.photos.voting.reconstruction import reconstruction_residuals, similar_shapes
-from facekit.photos.voting.search import Search, Sights
+from facekit.photos.voting.search import Detections, ExemplarSearch
 
 FEWEST_TARGETS = 20  # fewer estimated shapes say too little about how landmarks move together
 
@@ -23,8 +23,8 @@ class Integration:
         groups: (N,) source faces of the same group are left out.
     """
 
-    search: Search
-    sights: Sights
+    search: ExemplarSearch
+    detections: Detections
     known: Tensor
     groups: Tensor
 
@@ -32,7 +32,9 @@ class Integration:
     def pools(self) -> list[tuple[Tensor, Tensor] | None]:
         """For each source: the landmarks of any L_ts, and all targets' shapes in them; None where they are not used."""
         fixed = self.known.isfinite().all(-1)
-        shapes = pad(self.sights.shapes, (0, 0, 0, fixed.shape[1] - self.sights.shapes.shape[2]), value=torch.nan)
+        shapes = pad(
+            self.detections.shapes, (0, 0, 0, fixed.shape[1] - self.detections.shapes.shape[2]), value=torch.nan
+        )
         merged = torch.where(fixed[..., None], self.known, shapes.nanmean(1))
         pools: list[tuple[Tensor, Tensor] | None] = []
         for number, source in enumerate(self.search.sources):
@@ -51,21 +53,21 @@ class Integration:
         settings, device = self.search.settings, self.search.template.device
         known, groups = self.known[rows].to(device), self.groups[rows].to(device)
         fixed = known.isfinite().all(-1)
-        extra = known.shape[1] - self.sights.costs.shape[1]
-        candidates = pad(self.sights.candidates[rows].to(device), (0, 0, 0, 0, 0, extra))
+        extra = known.shape[1] - self.detections.costs.shape[1]
+        candidates = pad(self.detections.candidates[rows].to(device), (0, 0, 0, 0, 0, extra))
         candidates = torch.where(fixed[..., None, None], known[:, :, None], candidates)
-        costs = pad(self.sights.costs[rows].to(device), (0, 0, 0, extra)) * ~fixed[..., None]
+        costs = pad(self.detections.costs[rows].to(device), (0, 0, 0, extra)) * ~fixed[..., None]
         terms = []
 
-        def add_term(columns: Tensor, shapes: Tensor, pool: Tensor, barred: Tensor) -> None:
-            examples = similar_shapes(shapes, pool, settings.neighbours, barred)
+        def add_term(columns: Tensor, shapes: Tensor, pool: Tensor, excluded: Tensor) -> None:
+            examples = similar_shapes(shapes, pool, settings.neighbours, excluded)
             residuals, error = reconstruction_residuals(examples, shapes.isfinite().all(-1), settings.ridge)
             term = residuals.new_zeros(len(rows), known.shape[1], len(columns))
             terms.append(term.index_copy_(1, columns, residuals / error[:, None] if settings.whiten else residuals))
 
         for number, (source, pooled) in enumerate(zip(self.search.sources, self.pools, strict=True)):
             if settings.shapes == "sources" or pooled is None:
-                shapes = self.sights.shapes[rows, number].to(device)[:, source.columns]
+                shapes = self.detections.shapes[rows, number].to(device)[:, source.columns]
                 add_term(source.columns, shapes, source.shapes, source.groups == groups[:, None])
             if pooled is not None:
                 columns, pool = (part.to(device) for part in pooled)

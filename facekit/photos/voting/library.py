@@ -1,4 +1,4 @@
-"""The exemplars that vote: sources levelled in one frame, quantised and indexed."""
+"""The exemplars that vote: sources aligned in one frame, quantised and indexed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
@@ -21,26 +21,26 @@ from facekit.photos.framing import boxes_of
 from facekit.photos.photo_batches import photo_batches, read_photos
 from facekit.photos.voting.alignment import (
     FACE,
-    disturb,
-    hull,
-    level_template,
+    bounding_square,
+    jitter,
+    median_box,
     pose_of_boxes,
     pose_of_points,
     to_frame,
-    usual_box,
+    upright_template,
 )
 from facekit.photos.voting.completion import complete_shapes
 from facekit.photos.voting.integration import Integration
-from facekit.photos.voting.search import BATCH, FACE_BYTES, PAIR_BYTES, Exemplars, Search, Sights
+from facekit.photos.voting.search import BATCH, FACE_BYTES, PAIR_BYTES, Detections, Exemplars, ExemplarSearch
 from facekit.photos.voting.vocabulary import learn_vocabulary, quantise
 from facekit.photos.voting.word_grid import View, describe, read_grey, read_views
 
 MOST_MIRRORED = 5000
 SAMPLES_A_WORD, MOST_SAMPLES, FEWEST_WORDS = 40, 1_000_000, 256
-ASKEW_VIEWS, ASKEW_LANDMARKS = 1000, 24
-BRIDGE_FACES = 48
+JITTERED_VIEWS, JITTERED_LANDMARKS = 1000, 24
+LINKING_FACES = 48
 PAIRS_AT_ONCE = 20_000
-WIDE, NARROW = 0.4 * FACE, 0.2 * FACE  # known points that span this much level a face better than a box, or a search
+WIDE, NARROW = 0.4 * FACE, 0.2 * FACE  # known points that span this much align a face better than a box, or a search
 
 
 class VotingLibrary(Locator):
@@ -59,7 +59,7 @@ class VotingLibrary(Locator):
     def __init__(self, settings: VotingSettings | None = None) -> None:
         super().__init__(settings)
         self.views: dict[int, list[View]] = {}
-        self._search: Search | None = None
+        self._search: ExemplarSearch | None = None
 
     @property
     def landmarks(self) -> Scheme:
@@ -67,21 +67,21 @@ class VotingLibrary(Locator):
         return Scheme(tuple(self.metadata["landmarks"]))
 
     @property
-    def search(self) -> Search:
+    def search(self) -> ExemplarSearch:
         """What was learnt, indexed on the module's present device."""
         built = self._search
         if built is None or built.settings != self.settings or built.template.device != self.template.device:
-            askew, *sources = (
+            jittered, *sources = (
                 Exemplars(*(self.get_buffer(f"{part.name}_{name}") for part in fields(Exemplars)))
-                for name in ["askew", *self.metadata["sources"]]
+                for name in ["jittered", *self.metadata["sources"]]
             )
             vocabulary = self.branches, self.leaves
-            built = self._search = Search(
-                self.settings, vocabulary, self.template, sources, askew, self.metadata["seed"]
+            built = self._search = ExemplarSearch(
+                self.settings, vocabulary, self.template, sources, jittered, self.metadata["seed"]
             )
         return built
 
-    def stock(self, sources: Sequence[LabelSet], runtime: Runtime) -> tuple[list[LabelSet], Sequence[Tensor]]:
+    def index_sources(self, sources: Sequence[LabelSet], runtime: Runtime) -> tuple[list[LabelSet], Sequence[Tensor]]:
         """Stage 0 on the sources. The richest sets the frame and the vocabulary.
 
         Returns:
@@ -101,14 +101,14 @@ class VotingLibrary(Locator):
         source_groups = groups.split([len(source) for source in usable])
         for number in sorted(range(len(usable)), key=lambda n: -len(usable[n].scheme) * min(len(usable[n]), 100)):
             source = usable[number]
-            self._place(source, runtime)
+            self._add_to_template(source, runtime)
             if not self.metadata["sources"]:
                 self._learn_vocabulary(source, max(len(other) for other in usable), runtime)
-                self._store_askew(source, source_groups[number], runtime)
+                self._index_jittered(source, source_groups[number], runtime)
             self.metadata["sources"].append(number)
             self.views[number] = []
             self.register_buffers(**{f"columns_{number}": self._columns(source)})
-            self._store(number, source, source_groups[number], runtime)
+            self._index_faces(number, source, source_groups[number], runtime)
         return usable, source_groups
 
     def add_faces(self, number: int, faces: LabelSet, runtime: Runtime) -> None:
@@ -116,40 +116,42 @@ class VotingLibrary(Locator):
         if number not in self.metadata["sources"]:
             raise InputError(f"There is no source {number}. Choose from {sorted(self.metadata['sources'])}.")
         names = tuple(self.metadata["landmarks"][column] for column in self.get_buffer(f"columns_{number}"))
-        faces = _levellable(faces.in_scheme(replace(self.scheme, names=names)))
+        faces = _alignable(faces.in_scheme(replace(self.scheme, names=names)))
         unused = max(int(source.groups.max()) for source in self.search.sources) + 1
-        self._store(number, faces, torch.from_numpy(related_groups(faces.items)) + unused, runtime)
+        self._index_faces(number, faces, torch.from_numpy(related_groups(faces.items)) + unused, runtime)
 
-    def sight(
-        self, faces: LabelSet, groups: Tensor | None, runtime: Runtime, description: str, shown: int = 0
+    def detect(
+        self, faces: LabelSet, groups: Tensor | None, runtime: Runtime, description: str, logged: int = 0
     ) -> Integration:
-        """Run stages 0 to 3 on faces whose scheme begins with `landmarks`. Only the first `shown` keep their maps."""
+        """Run stages 0 to 3 on faces whose scheme begins with `landmarks`. Only the first `logged` keep their maps."""
         left_out = torch.full((len(faces),), -1) if groups is None else groups
         points, boxes = torch.from_numpy(faces.points), boxes_of(faces.items)
 
-        def step(rows: Tensor) -> Sights:
+        def step(rows: Tensor) -> Detections:
             search, photos = self.search, read_photos(faces.items, rows, read_grey)
             given = points[rows].to(self.device)
             known = given[:, : len(self.template)]
             poses = pose_of_boxes(boxes[rows].to(self.device), self.box)
-            spanned = hull(torch.where(known.isfinite(), self.template, torch.nan))[1]
-            by_points = (spanned > torch.where(poses[:, 0, 0].isfinite(), WIDE, NARROW)) & (hull(known)[1] > 0)
+            spanned = bounding_square(torch.where(known.isfinite(), self.template, torch.nan))[1]
+            by_points = (spanned > torch.where(poses[:, 0, 0].isfinite(), WIDE, NARROW)) & (
+                bounding_square(known)[1] > 0
+            )
             poses[by_points] = pose_of_points(known[by_points], self.template)
             for row in poses[:, 0, 0].isnan().nonzero()[:, 0].tolist():
-                poses[row] = search.detect(photos[row], given[row])
-            barred, rough = left_out[rows].to(self.device), (~by_points).nonzero()[:, 0]
+                poses[row] = search.find_face(photos[row], given[row])
+            excluded, rough = left_out[rows].to(self.device), (~by_points).nonzero()[:, 0]
             if len(rough):
                 some = [photos[row] for row in rough.tolist()]
-                poses[rough] = search.level(some, poses[rough], known[rough], barred[rough])
-            found = search.find(photos, poses, known, barred)
-            return found._replace(maps=found.maps[: int((rows < shown).sum())].clone())
+                poses[rough] = search.align(some, poses[rough], known[rough], excluded[rough])
+            found = search.detect(photos, poses, known, excluded)
+            return found._replace(maps=found.maps[: int((rows < logged).sum())].clone())
 
         largest = max(len(source.words) for source in self.search.sources)
         item_bytes, on_cpu = FACE_BYTES + PAIR_BYTES * largest, min(BATCH, PAIRS_AT_ONCE // largest)
         batches = photo_batches(faces.items, chunk_size(torch.device(runtime.accelerator), item_bytes, on_cpu))
         parts = runtime.map(self, step, batches, description, threads=True)
-        sights = Sights(*map(torch.cat, zip(*parts, strict=True)))
-        return Integration(self.search, sights, to_frame(sights.poses)(points).float(), left_out)
+        detections = Detections(*map(torch.cat, zip(*parts, strict=True)))
+        return Integration(self.search, detections, to_frame(detections.poses)(points).float(), left_out)
 
     def _columns(self, source: LabelSet) -> Tensor:
         index = self.landmarks.index
@@ -160,17 +162,17 @@ class VotingLibrary(Locator):
         learnt = [len(tensor) for name, tensor in self.named_buffers() if name.startswith("words")]
         return f"{stage}-{key_of(self.settings, faces.items, learnt, faces.points.tobytes())}"
 
-    def _place(self, source: LabelSet, runtime: Runtime) -> None:
+    def _add_to_template(self, source: LabelSet, runtime: Runtime) -> None:
         """Put a source's landmarks into the template: by those it shares, or else by locating some of its faces."""
         points, columns = torch.from_numpy(source.points), self._columns(source)
-        own, before = level_template(points), self.template[columns].double()
+        own, before = upright_template(points), self.template[columns].double()
         if not self.metadata["sources"]:
-            self.register_buffers(box=usual_box(boxes_of(source.items), pose_of_points(points, own)))
-        elif hull(torch.where(before.isfinite(), own, torch.nan))[1] > FACE / 2:
+            self.register_buffers(box=median_box(boxes_of(source.items), pose_of_points(points, own)))
+        elif bounding_square(torch.where(before.isfinite(), own, torch.nan))[1] > FACE / 2:
             own = fit_similarity(own, before)(own)
         else:
-            some = _spaced(source, BRIDGE_FACES).in_scheme(self.landmarks)
-            seen = self.sight(some, None, runtime, "Relating the sources").known[:, columns].double()
+            some = _evenly_sampled(source, LINKING_FACES).in_scheme(self.landmarks)
+            seen = self.detect(some, None, runtime, "Relating the sources").known[:, columns].double()
             own = fit_similarity(own, fit_similarity(own, seen)(own).median(0).values)(own)
         self.template[columns] = torch.where(before.isfinite(), before, own).float()
 
@@ -184,7 +186,7 @@ class VotingLibrary(Locator):
             round(self.settings.words * min(faces / self.settings.exemplars, 1)), min(self.settings.words, FEWEST_WORDS)
         )
         samples = min(SAMPLES_A_WORD * max(words, 1000), MOST_SAMPLES)
-        some = _spaced(source, max(samples // 1000, 50))
+        some = _evenly_sampled(source, max(samples // 1000, 50))
         poses = self._poses(some)
 
         def sample(rows: Tensor) -> Tensor:
@@ -204,15 +206,15 @@ class VotingLibrary(Locator):
         branches, leaves = runtime.cached(self.stage_name("vocabulary", some), compute)
         self.register_buffers(branches=branches, leaves=leaves)
 
-    def _store(self, number: int, faces: LabelSet, groups: Tensor, runtime: Runtime) -> None:
-        """Level faces and their mirror images, and append their words and shapes to a source's."""
+    def _index_faces(self, number: int, faces: LabelSet, groups: Tensor, runtime: Runtime) -> None:
+        """Align faces and their mirror images, and append their words and shapes to a source's."""
         template, points = self.template[self._columns(faces)], torch.from_numpy(faces.points)[:, None]
         order = torch.from_numpy(mirror_order(faces))
         if self.settings.mirror and len(faces) <= MOST_MIRRORED and (order >= 0).double().mean() > 0.8:
             flipped = points[:, :, order] * torch.tensor([-1, 1])
             flipped[:, :, order < 0] = torch.nan
             points = torch.cat([points, flipped], 1)
-        face, mirrored = (hull(points)[1] > 0).nonzero().T
+        face, mirrored = (bounding_square(points)[1] > 0).nonzero().T
         poses = pose_of_points(points[face, mirrored], template)
         shapes = to_frame(poses)(points[face, mirrored]).float()
         views = [View(faces.items[f], bool(m), pose) for f, m, pose in zip(face, mirrored, poses, strict=True)]
@@ -225,22 +227,22 @@ class VotingLibrary(Locator):
         self.views.get(number, []).extend(views)
         self._search = None
 
-    def _store_askew(self, source: LabelSet, groups: Tensor, runtime: Runtime) -> None:
+    def _index_jittered(self, source: LabelSet, groups: Tensor, runtime: Runtime) -> None:
         """Index the faces that the first pass retrieves. A small source shows each face several times."""
-        rows = np.linspace(0, len(source) - 1, min(ASKEW_VIEWS, 16 * len(source))).round().astype(int)
-        some = slice(None, None, -(-len(source.scheme) // ASKEW_LANDMARKS))
+        rows = np.linspace(0, len(source) - 1, min(JITTERED_VIEWS, 16 * len(source))).round().astype(int)
+        some = slice(None, None, -(-len(source.scheme) // JITTERED_LANDMARKS))
         upright, columns = self._poses(source)[rows.tolist()], self._columns(source)
-        poses = disturb(upright, runtime.generator())
+        poses = jitter(upright, runtime.generator())
         shapes = to_frame(upright)(torch.from_numpy(source.points[rows]))
         shapes = to_frame(upright).inverse()(complete_shapes(shapes, self.template[columns].double())[:, some])
         views = [View(source.items[row], False, pose) for row, pose in zip(rows, poses, strict=True)]
         self.register_buffers(
-            words_askew=runtime.cached(
-                self.stage_name("askew", source), self._quantiser(views, runtime, "Indexing tilted faces")
+            words_jittered=runtime.cached(
+                self.stage_name("jittered", source), self._quantiser(views, runtime, "Indexing tilted faces")
             ),
-            shapes_askew=to_frame(poses)(shapes).float(),
-            columns_askew=columns[some].clone(),
-            groups_askew=groups[rows.tolist()],
+            shapes_jittered=to_frame(poses)(shapes).float(),
+            columns_jittered=columns[some].clone(),
+            groups_jittered=groups[rows.tolist()],
         )
 
     def _quantiser(self, views: Sequence[View], runtime: Runtime, description: str) -> Callable[[], Tensor]:
@@ -255,20 +257,20 @@ class VotingLibrary(Locator):
         return lambda: torch.cat(runtime.map(self, step, batches, description, threads=True))
 
 
-def _spaced(faces: LabelSet, most: int) -> LabelSet:
+def _evenly_sampled(faces: LabelSet, most: int) -> LabelSet:
     return faces.select(np.linspace(0, len(faces) - 1, min(most, len(faces))).round())
 
 
-def _levellable(faces: LabelSet) -> LabelSet:
-    rows = (hull(torch.from_numpy(faces.points))[1] > 0).numpy()
+def _alignable(faces: LabelSet) -> LabelSet:
+    rows = (bounding_square(torch.from_numpy(faces.points))[1] > 0).numpy()
     if not rows.any():
-        raise InputError(f"{faces.title}: no face has two labelled points apart, which voting needs to level it.")
+        raise InputError(f"{faces.title}: no face has two labelled points apart, which voting needs to align it.")
     return faces.select(rows)
 
 
 def _usable(source: LabelSet) -> LabelSet:
-    """The faces that can be levelled, in the landmarks that have a place in the mean shape."""
-    source = _levellable(source)
-    placed = level_template(torch.from_numpy(source.points)).isfinite().all(-1)
+    """The faces that can be aligned, in the landmarks that have a place in the mean shape."""
+    source = _alignable(source)
+    placed = upright_template(torch.from_numpy(source.points)).isfinite().all(-1)
     names = tuple(name for name, kept in zip(source.scheme.names, placed, strict=True) if kept)
-    return _levellable(source.in_scheme(replace(source.scheme, names=names)))
+    return _alignable(source.in_scheme(replace(source.scheme, names=names)))

@@ -113,8 +113,8 @@ class _Programme(NamedTuple):
 
     def slopes(self, y: Tensor) -> Tensor:
         total = self.cost.clone()
-        for along, pull in zip(self.offsets.unbind(1), (y @ self.residuals.mT).unbind(1), strict=True):
-            total.addcmul_(along, pull[:, None])
+        for along, gradient in zip(self.offsets.unbind(1), (y @ self.residuals.mT).unbind(1), strict=True):
+            total.addcmul_(along, gradient[:, None])
         return total
 
     def advance(self, anchor: State, level: Tensor, rounds: int) -> tuple[State, Tensor]:

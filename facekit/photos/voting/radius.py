@@ -1,6 +1,5 @@
 """`radius90` for exemplar voting, from the errors made on held-out source faces."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,10 +9,10 @@ from torch import Tensor
 
 from facekit.labels import LabelSet, Scheme
 from facekit.photos.voting.alignment import FACE
-from facekit.photos.voting.search import Search, Sights
+from facekit.photos.voting.search import Detections, ExemplarSearch
 
-CLUES, FACE_DISSENT, FACE_COST = 6, 3, 4  # how many clues there are, and the places of two of them
-MOST_DISSENT, MOST_COST = 0.06 * FACE, 6.0
+PREDICTORS, MEAN_PEAK_DISTANCE, MEAN_COST = 6, 3, 4  # how many predictors there are, and the columns of two of them
+MOST_PEAK_DISTANCE, MOST_COST = 0.06 * FACE, 6.0
 UNCALIBRATED = FACE / 4
 KNOWN_SHARES = 0.05, 0.6  # of a held-out face's points
 RIDGE, SHRINKAGE = 3.0, 10.0
@@ -43,59 +42,53 @@ def held_out_faces(
     return LabelSet.build(scheme, items, given), torch.cat(left_out), torch.from_numpy(truth)
 
 
-def error_clues(search: Search, sights: Sights, known: Tensor, points: Tensor) -> Tensor:
-    """Signs of a point's error, for known and final points (N, L, 2) in the frame.
+def error_predictors(search: ExemplarSearch, detections: Detections, known: Tensor, points: Tensor) -> Tensor:
+    """What predicts a point's error, for known and final points (N, L, 2) in the frame.
 
     Returns:
-        (N, L, CLUES) the logarithms of the spread in stage 3 and of the distance from the map's peak (dissent), the
+        (N, L, PREDICTORS) the logarithms of the spread in stage 3 and of the distance from the map's peak, the
         least cost, the face's means of those two, and the known share of the landmarks of the same sources.
     """
     related = torch.zeros(known.shape[1], known.shape[1])
     for source in search.sources:
         related[source.columns[:, None], source.columns] = 1
     share = known.isfinite().all(-1).float() @ related / related.sum(0)
-    dissent = (points - sights.peaks).norm(dim=-1) + FACE / 50
-    local = torch.stack([sights.spread.clamp(min=1).log(), dissent.log(), sights.costs.amin(-1)], -1)
+    peak_distance = (points - detections.peaks).norm(dim=-1) + FACE / 50
+    local = torch.stack([detections.spread.clamp(min=1).log(), peak_distance.log(), detections.costs.amin(-1)], -1)
     return torch.cat([local, local[..., 1:].mean(1, keepdim=True).expand(-1, local.shape[1], -1), share[..., None]], -1)
 
 
-def fit_radius(clues: Tensor, errors: Tensor) -> tuple[Tensor, Tensor]:
-    """Regress the log of errors (N, L), NaN where unknown, on their clues, and raise the fit to cover nine in ten.
+def fit_radius(predictors: Tensor, errors: Tensor) -> tuple[Tensor, Tensor]:
+    """Regress the log of errors (N, L), NaN where unknown, on their predictors, and raise the fit to cover nine in ten.
+
+        log radius90[n, l] = predictors[n, l] @ slopes + offsets[l]
 
     A face's points err together, so the quantile is corrected for the number of faces, not of points.
 
     Returns:
-        slopes: (CLUES,).
+        slopes: (PREDICTORS,).
         offsets: (L,).
     """
     seen = errors.isfinite()
     faces = int(seen.any(1).sum())
     if faces < 5:
-        return clues.new_zeros(CLUES), clues.new_full(errors.shape[1:], UNCALIBRATED).log()
+        return predictors.new_zeros(PREDICTORS), predictors.new_full(errors.shape[1:], UNCALIBRATED).log()
     logs = (errors + FACE / 200).log()
-    centred = clues[seen] - clues[seen].mean(0)
+    centred = predictors[seen] - predictors[seen].mean(0)
     gram = centred.T @ centred / len(centred) + RIDGE / faces * centred.var(0).add(1e-3).diag()
     slopes = torch.linalg.solve(gram, centred.T @ logs[seen] / len(centred))
-    left = logs - clues @ slopes
+    left = logs - predictors @ slopes
     offsets = (left - left.nanmean()).nansum(0) / (seen.sum(0) + SHRINKAGE)
-    excess = (errors.clamp(min=1e-3).log() - clues @ slopes - offsets)[seen]
+    excess = (errors.clamp(min=1e-3).log() - predictors @ slopes - offsets)[seen]
     return slopes, offsets + excess.quantile(min(0.9 * (faces + 1) / faces, 1))
 
 
-def without_distance_clue(slopes: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
-    """Convert a fit of facekit 0.1.0, whose last clue was the log distance to a known point, at most half a face.
-
-    Radii stay as they were on faces without known points, and known points no longer shrink them.
-    """
-    return torch.cat([slopes[:-1], slopes.new_zeros(1)]), offsets + slopes[-1] * math.log(FACE / 2)
-
-
-def lost_faces(clues: Tensor) -> Tensor:
+def lost_faces(predictors: Tensor) -> Tensor:
     """(N,) True where the maps' peaks make no face, or are as flat as maps without votes."""
-    return (clues[:, 0, FACE_DISSENT].exp() > MOST_DISSENT) | (clues[:, 0, FACE_COST] > MOST_COST)
+    return (predictors[:, 0, MEAN_PEAK_DISTANCE].exp() > MOST_PEAK_DISTANCE) | (predictors[:, 0, MEAN_COST] > MOST_COST)
 
 
-def predict_radius(clues: Tensor, slopes: Tensor, offsets: Tensor) -> Tensor:
+def predict_radius(predictors: Tensor, slopes: Tensor, offsets: Tensor) -> Tensor:
     """(N, L) in the frame. The held-out faces say nothing about a face that was lost."""
-    radius = (clues @ slopes + offsets).exp().clamp(max=FACE)
-    return torch.where(lost_faces(clues)[:, None], radius.clamp(min=FACE / 2), radius)
+    radius = (predictors @ slopes + offsets).exp().clamp(max=FACE)
+    return torch.where(lost_faces(predictors)[:, None], radius.clamp(min=FACE / 2), radius)

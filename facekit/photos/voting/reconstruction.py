@@ -6,7 +6,7 @@ from torch import Tensor
 SHORTLIST = 3
 
 
-def similar_shapes(shapes: Tensor, pool: Tensor, count: int, barred: Tensor | None = None) -> Tensor:
+def similar_shapes(shapes: Tensor, pool: Tensor, count: int, excluded: Tensor | None = None) -> Tensor:
     """Find the shapes of a pool with the least mean distance to each shape, after a similarity fit.
 
     The mean square distance has a closed form, so it picks `SHORTLIST` times as many, and only those are measured.
@@ -14,10 +14,10 @@ def similar_shapes(shapes: Tensor, pool: Tensor, count: int, barred: Tensor | No
     Args:
         shapes: (B, L, 2); NaN points take no part.
         pool: (N, L, 2).
-        barred: (B, N) True where a shape of the pool may not be chosen.
+        excluded: (B, N) True where a shape of the pool may not be chosen.
 
     Returns:
-        (B, min(count, N), L, 2) fitted onto the shapes, closest first; zero in place of a barred one.
+        (B, min(count, N), L, 2) fitted onto the shapes, closest first; zero in place of a excluded one.
     """
     present = shapes.isfinite().all(-1)
     others = torch.view_as_complex(pool.contiguous())
@@ -29,7 +29,7 @@ def similar_shapes(shapes: Tensor, pool: Tensor, count: int, barred: Tensor | No
     spread = share @ others.abs().square().T - centres.abs().square()
     turn = (share * (own - centre)) @ others.mH / spread.clamp(min=1e-12)
     rows = torch.arange(len(shapes), device=shapes.device)[:, None]
-    allowed = torch.ones_like(spread, dtype=torch.bool) if barred is None else ~barred
+    allowed = torch.ones_like(spread, dtype=torch.bool) if excluded is None else ~excluded
     explained = (turn.abs().square() * spread).where(allowed, -1)
     short = explained.topk(min(SHORTLIST * count, len(pool)), sorted=False).indices
     fitted = others[short].mul_(turn[rows, short, None]).add_((centre - centres * turn)[rows, short, None])

@@ -16,7 +16,7 @@ VOTES_AT_ONCE, VOTE_BYTES = 1 << 17, 64
 
 
 @dataclass(frozen=True)
-class Ballot:
+class RetrievedMatches:
     """The matches that may vote: those with a retrieved face, by target feature and then from the best face down.
 
     Attributes:
@@ -30,7 +30,7 @@ class Ballot:
     shift: Tensor
 
 
-def select_voters(matches: Matches, top: Tensor, faces: int, features: torch.Size, reach: int) -> Ballot:
+def select_voters(matches: Matches, top: Tensor, faces: int, features: torch.Size, reach: int) -> RetrievedMatches:
     """Keep the matches with the top faces (B, k), out of `faces`, that are shifted by at most `reach` columns."""
     k = top.shape[1]
     ranks = torch.full((len(top), faces), k, dtype=torch.int32, device=top.device)
@@ -42,11 +42,11 @@ def select_voters(matches: Matches, top: Tensor, faces: int, features: torch.Siz
     kept = kept.index_select(0, (feature * k + rank.index_select(0, kept)).argsort(stable=True))
     shift = torch.stack([matches.across.index_select(0, kept), matches.down.index_select(0, kept)])
     count = feature.bincount(minlength=features.numel()).view(features)
-    return Ballot(count, matches.pair.index_select(0, kept) % faces, shift)
+    return RetrievedMatches(count, matches.pair.index_select(0, kept) % faces, shift)
 
 
 def voting_maps(
-    ballot: Ballot,
+    retrieved: RetrievedMatches,
     shapes: Tensor,
     voters: Tensor,
     *,
@@ -58,7 +58,7 @@ def voting_maps(
 ) -> Tensor:
     """Let every matched feature vote for the landmarks.
 
-    A match carries its feature's offset to the landmark over to the target. Of one feature's votes for one
+    A match applies its source feature's offset from the landmark to the target feature. Of one feature's votes for one
     landmark, those outside the inter-quartile range of x or of y are dropped. The rest are cast as Gaussians with their
     own variance, which is floored and rounded to one of a few levels, so that each level is blurred once.
 
@@ -73,8 +73,8 @@ def voting_maps(
     Returns:
         (B, L, S, S) not normalised.
     """
-    targets, landmarks = len(ballot.count), shapes.shape[1]
-    count = ballot.count.flatten()
+    targets, landmarks = len(retrieved.count), shapes.shape[1]
+    count = retrieved.count.flatten()
     first = count.cumsum(0) - count
     used = count.clamp(max=most_matches) if most_matches else count
     coordinates = shapes.flatten(0, 1).T.contiguous()
@@ -88,15 +88,15 @@ def voting_maps(
             voter, landmark = voters[block % len(voters)].nonzero().T
             entries = first[block] + torch.arange(size, device=block.device)[:, None]
             voter_of = voter.expand(size, -1)
-            point = (ballot.face[entries] * landmarks).gather(1, voter_of).add_(landmark.int()).flatten()
-            shifts = ballot.shift[:, entries].to(shapes) * stride
+            point = (retrieved.face[entries] * landmarks).gather(1, voter_of).add_(landmark.int()).flatten()
+            shifts = retrieved.shift[:, entries].to(shapes) * stride
             x, y = (
                 shift.gather(1, voter_of).add_(along.index_select(0, point).view(size, -1))
                 for along, shift in zip(coordinates, shifts, strict=True)
             )
-            inside, variance = _agreement(x, y)
+            inside, variance = _interquartile_votes(x, y)
             level = (variance / least_sigma**2).clamp(min=1).log().div(2 * math.log(LEVEL_STEP)).round()
-            target = block[voter] // ballot.count[0].numel()
+            target = block[voter] // retrieved.count[0].numel()
             which = (level.clamp(max=LEVELS - 1).long() * targets + target) * landmarks + landmark
             # A wider Gaussian than the widest level is cast at that level, with the height that it would have had.
             inside *= LEVEL_STEP ** (-2 * (level - LEVELS + 1).clamp(min=0))
@@ -104,7 +104,7 @@ def voting_maps(
     return gaussian_blur(layers, least_sigma * LEVEL_STEP ** torch.arange(LEVELS, device=shapes.device).to(shapes))
 
 
-def _agreement(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+def _interquartile_votes(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     """Of votes (n, P): 1 for those inside both inter-quartile ranges, and their mean square (P,) about their mean."""
     quartiles = [len(x) // 4, -1 - len(x) // 4]
     beyond = [votes.clamp(*votes.sort(0).values[quartiles]).sub_(votes).abs_() for votes in (x, y)]

@@ -44,7 +44,7 @@ def grid_places(settings: VotingSettings, device: torch.device) -> Tensor:
     return (torch.arange(count, device=device) - (count - 1) / 2) * settings.stride
 
 
-def level_crops(photos: Sequence[Tensor], poses: Tensor, resolution: int) -> Tensor:
+def aligned_crops(photos: Sequence[Tensor], poses: Tensor, resolution: int) -> Tensor:
     """(B, C, S, S) the square of side `CROP_SPAN` around the frame's origin, with faces `resolution` pixels large."""
     zoom = resolution / FACE
     return cut_crops(photos, to_frame(poses.cpu()), zoom, round(CROP_SPAN * zoom), poses.device)
@@ -52,7 +52,7 @@ def level_crops(photos: Sequence[Tensor], poses: Tensor, resolution: int) -> Ten
 
 def describe(photos: Sequence[Tensor], poses: Tensor, settings: VotingSettings) -> Tensor:
     """(B, K, G, G, 128) the descriptors of grey photos at K scales, for poses (B, 2, 2)."""
-    crops = level_crops(photos, poses, settings.resolution)
+    crops = aligned_crops(photos, poses, settings.resolution)
     zoom = settings.resolution / FACE
     centres = grid_places(settings, crops.device) * zoom + (crops.shape[-1] - 1) / 2
     return dense_sift(crops, centres, [patch * zoom for patch in settings.patches])

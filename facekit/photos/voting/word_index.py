@@ -29,7 +29,7 @@ class Matches:
 class WordIndex:
     """The features of one source, sorted by word, scale and row.
 
-    Levelled faces match only near the same place, and in this order the features of one word in neighbouring rows
+    Aligned faces match only near the same place, and in this order the features of one word in neighbouring rows
     are one run. Adding faces means sorting again, and nothing more.
     """
 

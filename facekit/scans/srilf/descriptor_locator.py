@@ -28,7 +28,7 @@ SAME_UNITS = 1.6  # sizes within this factor of a power of ten differ by their u
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingScans:
     """The scans that a locator learns from.
 
     Attributes:
@@ -39,7 +39,7 @@ class Training:
     lengths: NDArray[np.float64]
 
 
-class Marks(NamedTuple):
+class LabelDescriptors(NamedTuple):
     """Labels in the frames of their described scans, and what is found there; NaN where a label is of no use.
 
     Attributes:
@@ -56,10 +56,10 @@ def power_of_ten(ratio: NDArray[np.float64]) -> NDArray[np.float64]:
     return 10 ** np.log10(ratio).round()
 
 
-def spans(points: NDArray[np.float64], outline: NDArray[np.float64]) -> NDArray[np.float64]:
-    """(N,) by how much each shape (N, L, 3) is larger than the outline (L, 3); NaN without two distinct points."""
-    first, second = np.triu_indices(len(outline), 1)
-    usual = np.linalg.norm(outline[first] - outline[second], axis=-1)
+def relative_sizes(points: NDArray[np.float64], unit_shape: NDArray[np.float64]) -> NDArray[np.float64]:
+    """(N,) by how much each shape (N, L, 3) is larger than `unit_shape` (L, 3); NaN without two distinct points."""
+    first, second = np.triu_indices(len(unit_shape), 1)
+    usual = np.linalg.norm(unit_shape[first] - unit_shape[second], axis=-1)
     ratios = (np.linalg.norm(shape[first] - shape[second], axis=-1) / usual.clip(1e-9) for shape in points)
     return np.array([np.median(ratio[ratio > 0]) if (ratio > 0).any() else np.nan for ratio in ratios])
 
@@ -75,7 +75,7 @@ class DescriptorLocator(Locator):
     dimension = 3
     settings_class = SrilfSettings
     settings: SrilfSettings
-    outline: Tensor
+    unit_shape: Tensor
 
     def __init__(
         self,
@@ -98,11 +98,11 @@ class DescriptorLocator(Locator):
 
     def lengths(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
         """(N,) the object's size in the units of each shape (N, L, 3); NaN where its points cannot tell."""
-        ratio = spans(points, self.outline.cpu().numpy()) / self.metadata["span"]
+        ratio = relative_sizes(points, self.unit_shape.cpu().numpy()) / self.metadata["span"]
         units = power_of_ten(ratio)
         return self.metadata["size"] * np.where(np.abs(np.log(ratio / units)) < np.log(SAME_UNITS), units, ratio)
 
-    def study(self, sets: Sequence[LabelSet], runtime: Runtime) -> Training:
+    def study(self, sets: Sequence[LabelSet], runtime: Runtime) -> TrainingScans:
         """Draw the scans to learn from, and measure the object."""
         self.scheme = scheme = Scheme.union(labels.scheme for labels in sets)
         items = [item for labels in sets for item in labels.items]
@@ -115,10 +115,10 @@ class DescriptorLocator(Locator):
         numbered = [replace(items[row], trial=str(row)) for row in rows]
         labels = LabelSet.build(scheme, numbered, points[rows], origin=sets[0].origin)
 
-        outline = mean_shape(labels)
-        own_spans = spans(labels.points, outline)
-        span = float(np.nanquantile(own_spans, 0.5, method="lower")) if (own_spans > 0).any() else np.nan
-        self.register_buffers(outline=torch.from_numpy(outline))
+        unit_shape = mean_shape(labels)
+        sizes = relative_sizes(labels.points, unit_shape)
+        span = float(np.nanquantile(sizes, 0.5, method="lower")) if (sizes > 0).any() else np.nan
+        self.register_buffers(unit_shape=torch.from_numpy(unit_shape))
         self.metadata |= {"span": span, "size": 1.0, "own_descriptor": self.descriptor is not None}
         units = np.nan_to_num(self.lengths(labels.points), nan=1.0)
         measured = range(min(MEASURED_SCANS, len(labels)))
@@ -130,7 +130,7 @@ class DescriptorLocator(Locator):
                 f"{np.median(extents):.3g}. Check that both use the same units and axes, such as RAS or LPS."
             )
         self.metadata |= {"size": self.settings.size or float(np.fmax(span, extent / 4)), "extent": extent}
-        return Training(labels, units * self.metadata["size"])
+        return TrainingScans(labels, units * self.metadata["size"])
 
     def _measure(self, labels: LabelSet, row: int) -> tuple[float, float]:
         """A scan's size, and the median distance of its labels from it."""
@@ -140,7 +140,7 @@ class DescriptorLocator(Locator):
 
     def each_scan[Value](
         self,
-        training: Training,
+        training: TrainingScans,
         step: Callable[[int, DescribedScan], Value],
         runtime: Runtime,
         description: str,
@@ -163,50 +163,56 @@ class DescriptorLocator(Locator):
         visit = partial(runtime.map, self, step, range(len(labels)), description, threads=threads)
         return runtime.cached(f"{description} {key}", visit)
 
-    def mark(self, scan: DescribedScan, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """One scan's row of `Marks`. A label farther than the tolerance from the surface tells only of the shape."""
+    def describe_points(self, scan: DescribedScan, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """One scan's row of `LabelDescriptors`. A label far from the surface gets no normal and no descriptor."""
         distance, index = scan.surface.neighbours.nearest(points.nan_to_num())
         useless = points[:, :1].isnan() | (distance[:, None] > self.settings.tolerance)
         normals, descriptors = scan.surface.normals[index], scan.at(index)
         return points, normals.masked_fill(useless, torch.nan), descriptors.masked_fill(useless, torch.nan)
 
-    def train_marks(self, training: Training, radius: float, runtime: Runtime, whole: int = 0) -> tuple[Marks, Tensor]:
+    def train_marks(
+        self, training: TrainingScans, radius: float, runtime: Runtime, whole: int = 0
+    ) -> tuple[LabelDescriptors, Tensor]:
         """Describe the labels, after LSCU's corrections if `radius`, a share of the size, is above 0.
 
         Args:
             whole: This many scans will be needed at every vertex, so nothing is gained by describing parts.
 
         Returns:
-            marks: At the corrected labels.
+            described: At the corrected labels.
             references: (L, C) the descriptors that eq. 9 picks; without LSCU, the templates.
         """
 
         def given(row: int, scan: DescribedScan) -> tuple[Tensor, ...]:
             if row < whole:
                 _ = scan.everywhere
-            return self.mark(scan, scan.local(training.labels.points[row]))
+            return self.describe_points(scan, scan.local(training.labels.points[row]))
 
-        def gather(step: Any, description: str) -> Marks:
+        def gather(step: Any, description: str) -> LabelDescriptors:
             found = runtime.cached(description, lambda: self.each_scan(training, step, runtime, description))
-            return Marks(*map(torch.stack, zip(*found, strict=True)))
+            return LabelDescriptors(*map(torch.stack, zip(*found, strict=True)))
 
-        marks = gather(given, "Describing")
-        references = median_template(marks.descriptors)
+        described = gather(given, "Describing")
+        references = median_template(described.descriptors)
         log_templates(runtime.board, "templates/given_labels", references, self.settings.bins)
         if radius > 0:
 
             def moves(row: int, scan: DescribedScan) -> Tensor:
                 return corrected_labels(
-                    scan, marks.points[row].to(self.device), marks.descriptors.to(self.device), radius
+                    scan, described.points[row].to(self.device), described.descriptors.to(self.device), radius
                 )
 
             corrected = torch.stack(runtime.cached("LSCU", lambda: self.each_scan(training, moves, runtime, "LSCU")))
-            best, landmarks = least_corrections(marks.points, corrected), torch.arange(len(references))
-            references = marks.descriptors[best, landmarks]
-            points = corrected[:, best, landmarks].where(references[:, :1].isfinite(), marks.points)
-            marks = gather(lambda row, scan: self.mark(scan, points[row].to(self.device)), "Describing again")
-            log_templates(runtime.board, "templates/after_lscu", median_template(marks.descriptors), self.settings.bins)
-        return marks, references
+            best, landmarks = least_corrections(described.points, corrected), torch.arange(len(references))
+            references = described.descriptors[best, landmarks]
+            points = corrected[:, best, landmarks].where(references[:, :1].isfinite(), described.points)
+            described = gather(
+                lambda row, scan: self.describe_points(scan, points[row].to(self.device)), "Describing again"
+            )
+            log_templates(
+                runtime.board, "templates/after_lscu", median_template(described.descriptors), self.settings.bins
+            )
+        return described, references
 
     def radius_share(self, default: float) -> float:
         """LSCU's radius as a share of the size."""

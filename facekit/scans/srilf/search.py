@@ -65,7 +65,7 @@ class Solution(NamedTuple):
         return self.candidates[:, 0].isfinite()
 
     @property
-    def merit(self) -> tuple[int, float]:
+    def rank(self) -> tuple[int, float]:
         """The larger support wins, and then the lower cost."""
         return int(self.found.sum()), -self.cost
 
@@ -91,21 +91,26 @@ def search(candidates: Candidates, known: Tensor, model: SearchModel) -> Solutio
         support = (chosen >= 0).sum(1)
         row = int(costs.masked_fill(support < support.max(), torch.inf).argmin())
         back = Similarity(*(part[row] for part in state.pose)).inverse()
-        predicted, variance = _without_own(state.mean[row], state.marginals[row], state.pose(points)[row], model.noise)
+        predicted, variance = _leave_one_out(
+            state.mean[row], state.marginals[row], state.pose(points)[row], model.noise
+        )
         solution = Solution(back(state.mean[row]), points[row], back(predicted), variance, float(costs[row]), 0)
-        best = solution if best is None or solution.merit > best.merit else best
+        best = solution if best is None or solution.rank > best.rank else best
         chosen, tried = _include_one(chosen, state, places, facing, model)
         tested += tried
     return best and best._replace(combinations=tested)
 
 
-def _without_own(mean: Tensor, marginals: Tensor, points: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """Take each landmark's own point (L, 3), if it has one, back out of its posterior: mean (L, 3), variance (L,)."""
+def _leave_one_out(mean: Tensor, marginals: Tensor, points: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """Take each landmark's own point (L, 3), if it has one, back out of its posterior: mean (L, 3), variance (L,).
+
+    With posterior N(m, C) and a point y of variance s: C' = (C^-1 - I / s)^-1 and m' = m + C' (m - y) / s.
+    """
     own = points[:, 0].isfinite() / noise
     precision = torch.linalg.inv_ex(marginals)[0] - own[:, None].expand(-1, 3).diag_embed()
     covariance = torch.linalg.inv_ex(precision)[0]
-    pull = own[:, None] * (mean - points).nan_to_num()
-    return mean + (covariance @ pull[..., None])[..., 0], covariance.diagonal(dim1=1, dim2=2).mean(1).abs()
+    information = own[:, None] * (mean - points).nan_to_num()
+    return mean + (covariance @ information[..., None])[..., 0], covariance.diagonal(dim1=1, dim2=2).mean(1).abs()
 
 
 def _chosen_points(candidates: Candidates, chosen: Tensor) -> Tensor:
@@ -135,13 +140,13 @@ def _include_one(
     """Add its cheapest plausible candidate to each subset that has one. Also count the inclusions tried."""
     precision = torch.linalg.inv_ex(state.marginals + model.noise[:, None].expand(-1, 3).diag_embed())[0]
     offsets = places - state.mean[:, :, None]
-    pulls = offsets @ precision
-    surprise = (pulls * offsets).sum(-1).masked_fill_(~facing | (chosen >= 0)[..., None], torch.inf)
-    surprise, slot = surprise.min(-1)
-    surprise, landmark = surprise.topk(min(INCLUSIONS_TRIED, chosen.shape[1]), largest=False)
+    information = offsets @ precision
+    mahalanobis = (information * offsets).sum(-1).masked_fill_(~facing | (chosen >= 0)[..., None], torch.inf)
+    mahalanobis, slot = mahalanobis.min(-1)
+    mahalanobis, landmark = mahalanobis.topk(min(INCLUSIONS_TRIED, chosen.shape[1]), largest=False)
     rows = torch.arange(len(chosen), device=chosen.device)[:, None]
-    slot, plausible = slot[rows, landmark], surprise < POINT_GATE
-    moves = torch.einsum("btdle,btd->btle", state.covariance[rows, landmark], pulls[rows, landmark, slot])
+    slot, plausible = slot[rows, landmark], mahalanobis < POINT_GATE
+    moves = torch.einsum("btdle,btd->btle", state.covariance[rows, landmark], information[rows, landmark, slot])
     costs = _inclusion_cost(state.mean[:, None] + moves, places, facing)
     pick = costs.masked_fill_(~plausible, torch.inf).argmin(1, keepdim=True)
     grown = chosen.scatter(1, landmark.gather(1, pick), slot.gather(1, pick))
@@ -165,7 +170,7 @@ def _seeds(candidates: Candidates, known: Tensor, model: SearchModel) -> tuple[T
     width = max(2, min(GROWN_SEEDS, ENTRIES // (3 * count) ** 2))
     chosen = chosen[order[cost.isfinite()][:width]]
     if len(chosen) and known.any():
-        # A triangle has to agree with the known points. How well these agree among themselves is not its affair.
+        # A triangle has to agree with the known points. Their own Mahalanobis distance is subtracted.
         subsets = torch.cat([given[None], chosen])
         distance = model.shape.complete(_chosen_points(candidates, subsets), model.noise.expand_as(subsets)).distance
         chosen = chosen[distance[1:] - (distance[0] if known.sum() >= 3 else 0) < 2 * POINT_GATE]
@@ -188,25 +193,25 @@ def _triangles(candidates: Candidates, model: SearchModel) -> tuple[Tensor, Tens
     corner, slot = candidates.mask[seeding].nonzero().unbind(1)
     landmark = seeding[corner]
     lengths, angles = _pair_features(candidates.points[landmark, slot], candidates.normals[landmark, slot])
-    usual_lengths, usual_angles = _pair_features(mean, model.normals)
+    mean_lengths, mean_angles = _pair_features(mean, model.normals)
     variances = model.shape.length_variances() + model.noise + model.noise[:, None]
     pair = landmark[:, None], landmark
-    misfit = (lengths - usual_lengths[pair]).square() / variances[pair]
-    tilted = (angles - usual_angles[pair]).abs() > model.cones[landmark, None]
+    misfit = (lengths - mean_lengths[pair]).square() / variances[pair]
+    tilted = (angles - mean_angles[pair]).abs() > model.cones[landmark, None]
     fits = (misfit < LENGTH_GATE) & ~tilted & ~tilted.T & (landmark[:, None] < landmark)
     first, second = fits.nonzero().unbind(1)
-    stout = _stout_triangles(mean[seeding])[..., corner]
-    edge, third = (fits[first] & fits[second] & stout[corner[first], corner[second]]).nonzero().unbind(1)
+    wide = _wide_triangles(mean[seeding])[..., corner]
+    edge, third = (fits[first] & fits[second] & wide[corner[first], corner[second]]).nonzero().unbind(1)
     first, second = first[edge], second[edge]
     ranks = slot.log1p()
     side = misfit / 2 + ranks + ranks[:, None]
-    badness = side[first, second] + side[first, third] + side[second, third]
-    kept = badness.topk(min(MOST_SEEDS, len(badness)), largest=False).indices
+    cost = side[first, second] + side[first, third] + side[second, third]
+    kept = cost.topk(min(MOST_SEEDS, len(cost)), largest=False).indices
     likeliest = torch.stack([first[kept], second[kept], third[kept]], 1)
-    return landmark[likeliest], slot[likeliest], len(badness)
+    return landmark[likeliest], slot[likeliest], len(cost)
 
 
-def _stout_triangles(points: Tensor) -> Tensor:
+def _wide_triangles(points: Tensor) -> Tensor:
     """(M, M, M) True for the triples of points that are far enough from a line to fix a pose."""
     sides = points - points[:, None]
     lengths = sides.norm(dim=-1)

@@ -10,8 +10,8 @@ from torch.utils.tensorboard import SummaryWriter
 from facekit.scans.surface import Surface
 
 PIXELS_PER_CELL = 8
-MAPS_SHOWN = 12
-VERTICES_SHOWN = 8000
+LOGGED_MAPS = 12
+LOGGED_VERTICES = 8000
 
 
 def _coloured(shares: Tensor) -> Tensor:
@@ -19,22 +19,22 @@ def _coloured(shares: Tensor) -> Tensor:
     return torch.from_numpy(colormaps["viridis"](shares.nan_to_num().cpu().numpy(), bytes=True)[..., :3])
 
 
-def log_templates(board: SummaryWriter | None, tag: str, templates: Tensor, bins: int) -> None:
+def log_templates(writer: SummaryWriter | None, tag: str, templates: Tensor, bins: int) -> None:
     """Draw templates (L, C) in the scheme's order: a spin image with its normal pointing up, any other as a strip."""
-    if board is None:
+    if writer is None:
         return
     low, high = templates.aminmax(dim=1, keepdim=True)
     is_spin_image = templates.shape[1] == (bins + 1) * (2 * bins + 1)
     images = ((templates - low) / (high - low)).view(len(templates), bins + 1 if is_spin_image else 1, -1).mT.flip(1)
     images = images.repeat_interleave(PIXELS_PER_CELL, 1).repeat_interleave(PIXELS_PER_CELL, 2)
     framed = torch.nn.functional.pad(_coloured(images), (0, 0, 2, 2, 2, 2), value=255)
-    board.add_images(tag, framed, dataformats="NHWC")
+    writer.add_images(tag, framed, dataformats="NHWC")
 
 
-def log_score_maps(board: SummaryWriter, surface: Surface, scores: Tensor, names: Sequence[str]) -> None:
+def log_score_maps(writer: SummaryWriter, surface: Surface, scores: Tensor, names: Sequence[str]) -> None:
     """Paint a scan with the scores (V, L) of its first landmarks, by rank, so that the best few vertices stand out."""
-    shown = surface.thinned(surface.spacing * max(1.0, len(surface) / VERTICES_SHOWN) ** 0.5)
-    ranks = scores[surface.neighbours.nearest(shown.points)[1], :MAPS_SHOWN].argsort(0, descending=True).argsort(0)
+    shown = surface.thinned(surface.spacing * max(1.0, len(surface) / LOGGED_VERTICES) ** 0.5)
+    ranks = scores[surface.neighbours.nearest(shown.points)[1], :LOGGED_MAPS].argsort(0, descending=True).argsort(0)
     colours = _coloured(1 - ranks.T.log1p() / torch.tensor(len(shown)).log())
     for name, painted in zip(names, colours, strict=False):
-        board.add_mesh(f"scores/{name}", shown.points[None].cpu(), painted[None], shown.faces[None].cpu())
+        writer.add_mesh(f"scores/{name}", shown.points[None].cpu(), painted[None], shown.faces[None].cpu())

@@ -1,0 +1,27 @@
+"""Bring a model.ckpt of format 1, which facekit 0.1.0 and 0.2.0 wrote, to format 2."""
+
+import math
+from typing import Any
+
+SRILF = {"outline": "unit_shape", "kept": "candidate_counts", "usual_unlikeness": "median_dissimilarity"}
+# method: {old name: new name}, of tensors and of metadata
+RENAMED = {
+    "voting": {f"{part}_askew": f"{part}_jittered" for part in ("words", "shapes", "columns", "groups")},
+    "lscu": SRILF,
+    "template": SRILF,
+    "svr": SRILF,
+}
+
+
+def from_format_1(record: dict[str, Any]) -> dict[str, Any]:
+    """The same model under today's names."""
+    names = RENAMED.get(record["method"], {})
+    metadata, tensors = (
+        {names.get(name, name): value for name, value in record[part].items()} for part in ("facts", "state_dict")
+    )
+    if record["method"] == "voting" and not metadata.pop("last_clue", None):
+        # The last predictor of 0.1.0's radii was the log distance to a known point, at most 100. Holding it there
+        # leaves the radii of faces without known points as they were.
+        tensors["offsets"] += tensors["slopes"][-1] * math.log(100)
+        tensors["slopes"][-1] = 0
+    return {"method": record["method"], "settings": record["settings"], "metadata": metadata, "state_dict": tensors}
