@@ -1,8 +1,12 @@
 """How the pages write numbers and names."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 from facekit.labels import Item
+
+MOST_LISTED = 6
 
 
 def number(value: float | None) -> str:
@@ -35,3 +39,18 @@ def own_unit(dimension: int) -> str:
 def error_unit_name(dimension: int) -> str:
     """The unit in which errors of different items compare."""
     return "% of face size" if dimension == 2 else " units"
+
+
+def describe_offsets(pair: Mapping[str, Any]) -> str:
+    """The warning about an entry of the summary's `shared_landmarks`."""
+    (one, other), offsets = pair["sets"], pair["offsets"]
+    listed = [
+        f"{landmark_name(offset['landmark'])} by {offset['offset']:.1f}{pair['unit']}, {offset['direction']}"
+        + ", on turned faces" * bool(offset["turned_share"])
+        for offset in offsets[:MOST_LISTED]
+    ]
+    more = f"; and {len(offsets) - MOST_LISTED} more" * (len(offsets) > MOST_LISTED)
+    return (
+        f"{one} and {other} disagree about {counted(len(offsets), 'shared landmark')}. The second has an offset at "
+        f"{'; '.join(listed)}{more}. If they mean different points, give each its own name with --rename."
+    )
