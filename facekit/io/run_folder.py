@@ -18,8 +18,10 @@ from facekit.io.label_formats.table import read_table, write_table
 from facekit.io.runs.decisions import read_log
 from facekit.io.runs.journal import require_whole
 from facekit.io.runs.listing import DIGESTS
+from facekit.io.runs.long_table import Columns, axes, long_table
 from facekit.io.runs.result import Result, Suspects
 from facekit.io.runs.reviewed import Reviewed
+from facekit.io.runs.rounding import only_rounded
 from facekit.io.runs.unreviewed import UNREVIEWED, without_decisions
 from facekit.io.runs.work_folder import SUMMARY
 from facekit.labels import STATUS_NAMES, Item, LabelSet, Scheme, Status, Visibility
@@ -59,13 +61,14 @@ def write_result(result: Result, folder: Path) -> None:
     Paths to media are relative to `result.folder`, where the files will lie in the end.
     """
     write_points(result, folder)
-    for name, table in result.tables.items():
-        write_csv(table, folder / f"{name}.csv")
+    write_tables(result.tables, folder)
+    if (suspects := result.suspects) is not None:
+        write_csv(suspects, folder / "suspects.csv")
     labels, home = result.labels, result.folder.resolve()
     items = [[*i.key, i.media and relative(i.media, home), i.stored_frame, _readers_notes(i)] for i in labels.items]
     record = {"format_version": FORMAT_VERSION, "dimension": labels.dimension, "scheme": asdict(labels.scheme)}
     _write_json(record | {"items": items, "tables": [*result.tables]}, folder / "run.json")
-    write_summary(result.summary, folder)
+    write_summary(result.counted().summary, folder)
 
 
 def _readers_notes(item: Item) -> dict[str, str]:
@@ -79,18 +82,19 @@ def write_summary(summary: Mapping[str, Any], folder: Path) -> None:
     _write_json({"format_version": FORMAT_VERSION, **summary, "files": files}, folder / SUMMARY, indent=2)
 
 
+def write_tables(tables: Mapping[str, DataFrame], folder: Path) -> None:
+    for name, table in tables.items():
+        write_csv(table, folder / f"{name}.csv")
+
+
 def write_points(result: Result, folder: Path) -> None:
-    """Write the labels' file, points.csv and suspects.csv: all that changes when a point moves."""
+    """Write the labels' file and points.csv: all that changes when a point moves."""
     labels = result.labels
     write = write_coco if labels.dimension == 2 else write_table
     write(seen_from(labels, folder, result.folder), folder / LABELS[labels.dimension])
     columns = {"status": np.array(STATUS_NAMES, dtype=object)[labels.status]}
-    columns |= _axes("old_", result.old_points) | _axes("new_", labels.points) | {"radius90": labels.radius90}
-    write_csv(_long_table(labels, columns), folder / "points.csv")
-    if found := result.ranking:
-        columns = {"score": found.score, "reason": found.reason} | _axes("suggested_", found.suggested)
-        table = _long_table(labels, columns)[np.isfinite(found.score).ravel()]
-        write_csv(table.sort_values("score", ascending=False, kind="stable"), folder / "suspects.csv")
+    columns |= axes("old_", result.old_points) | axes("new_", labels.points) | {"radius90": labels.radius90}
+    write_csv(long_table(labels, columns), folder / "points.csv")
 
 
 def seen_from(labels: LabelSet, draft: Path, home: Path) -> LabelSet:
@@ -122,7 +126,7 @@ def read_written(folder: Path) -> Result:
     labels, old_points, record = _read(folder, ReadOptions())
     suspects = None
     if (folder / "suspects.csv").exists():
-        column = _Columns(read_csv(folder / "suspects.csv"), labels)
+        column = Columns(read_csv(folder / "suspects.csv"), labels)
         suspects = Suspects(column.numbers("score"), column.text("reason"), column.points("suggested_"))
     tables = {name: read_csv(folder / f"{name}.csv") for name in record["tables"]}
     for table in tables.values():
@@ -157,62 +161,24 @@ def _read(folder: Path, options: ReadOptions) -> tuple[LabelSet, NDArray[np.floa
         items.append(item)
     labels = replace(labels.in_scheme(scheme), items=tuple(items), origin=folder)
 
-    column = _Columns(read_csv(folder / "points.csv"), labels)
+    column = Columns(read_csv(folder / "points.csv"), labels)
     names = column.text("status")
     status = np.select([names == name for name in STATUS_NAMES], list(Status), labels.status)
     # A point that someone moved in the labels' file since the run is that person's label.
-    untouched = (column.points("new_") == labels.points).all(-1)
+    untouched = only_rounded(written := column.points("new_"), labels.points)
+    # Decisions are matched and undone by exact positions.
+    restored = untouched & (status != Status.GIVEN) & (folder / UNREVIEWED).exists()
     visibility = np.where((status == Status.ABSENT) & ~labels.placed, Visibility.ABSENT, labels.visibility)
     labels = LabelSet.build(
         scheme,
         items,
-        labels.points,
+        np.where(restored[..., None], written, labels.points),
         visibility,
         status=np.where(untouched, status, Status.GIVEN),
         radius90=np.where(untouched, column.numbers("radius90"), np.nan),
-        **{name: getattr(labels, name) for name in ("point_extra", "extra", "origin", "format")},
+        **{name: getattr(labels, name) for name in ("point_extra", "extra", "origin", "format", "classes")},
     )
     return labels, column.points("old_"), record
-
-
-class _Columns:
-    """A long table's columns as (N, L) arrays, in the order of a set."""
-
-    def __init__(self, table: DataFrame, labels: LabelSet) -> None:
-        import pandas as pd
-
-        keys = pd.MultiIndex.from_frame(table.reindex(columns=["item", "rater", "trial"], fill_value=""))
-        rows = pd.MultiIndex.from_tuples([item.key for item in labels.items], names=keys.names).get_indexer(keys)
-        columns = pd.Index(labels.scheme.names).get_indexer(table["landmark"])
-        found = (rows >= 0) & (columns >= 0)
-        self.table, self.places, self.shape = table[found], (rows[found], columns[found]), labels.points.shape
-
-    def text(self, name: str) -> NDArray[np.object_]:
-        values = np.full(self.shape[:2], "", dtype=object)
-        values[self.places] = self.table[name].to_numpy(object)
-        return values
-
-    def numbers(self, name: str) -> NDArray[np.float64]:
-        text = self.text(name)
-        return np.where(text == "", np.nan, text).astype(np.float64)
-
-    def points(self, prefix: str) -> NDArray[np.float64]:
-        return np.stack([self.numbers(prefix + axis) for axis in "xyz"[: self.shape[2]]], -1)
-
-
-def _long_table(labels: LabelSet, columns: dict[str, Any]) -> DataFrame:
-    import pandas as pd
-
-    ids, raters, trials = np.array([item.key for item in labels.items], object).reshape(-1, 3).T
-    count = len(labels.scheme)
-    table = {"item": ids.repeat(count), "landmark": np.tile(np.array(labels.scheme.names, object), len(labels))}
-    table |= {name: values.ravel() for name, values in columns.items()}
-    table |= {name: values.repeat(count) for name, values in (("rater", raters), ("trial", trials)) if any(values)}
-    return pd.DataFrame(table)
-
-
-def _axes(prefix: str, points: NDArray[np.float64]) -> dict[str, Any]:
-    return {prefix + "xyz"[axis]: points[..., axis] for axis in range(points.shape[-1])}
 
 
 def _read_json(path: Path) -> Any:

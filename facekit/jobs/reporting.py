@@ -1,5 +1,7 @@
 """The end of a job: earlier decisions are applied again, and the report is written."""
 
+import sys
+from dataclasses import fields, replace
 from pathlib import Path
 
 from facekit.errors import InputError
@@ -11,9 +13,31 @@ from facekit.io.runs.reviewed import Reviewed
 from facekit.io.runs.unreviewed import write_unreviewed
 from facekit.labels import LabelSet
 from facekit.metrics.errors import aligned, matching_rows
+from facekit.options.consistency import ConsistencyOptions
 from facekit.options.jobs import JobOptions
 from facekit.options.reading import ReadOptions
 from facekit.report.page import write_report
+
+
+def measured_again(result: Result) -> Result:
+    """An audit's figures on replicates, raters and other sets, for the labels as a review has left them."""
+    summary = dict(result.summary)
+    if not summary.keys() & {"replicates", "agreement", "comparison"}:
+        return result
+    from facekit.jobs.consistency import measure_consistency
+    from facekit.metrics.replicates import replicate_discrepancy
+
+    names = {field.name for field in fields(ConsistencyOptions)}
+    options = ConsistencyOptions(**{name: value for name, value in summary["settings"].items() if name in names})
+    try:
+        found = measure_consistency(result.labels, options)
+    except InputError as error:
+        print(f"The tables of consistency lack the latest decisions. {error}", file=sys.stderr)
+        return result
+    if "replicate_discrepancy" in summary:
+        summary["replicate_discrepancy"] = replicate_discrepancy(result.labels)
+    tables = {name: found.tables.get(name, table) for name, table in result.tables.items()}
+    return replace(result, summary=summary | found.summary, tables=tables)
 
 
 class Reporting:
@@ -42,10 +66,10 @@ class Reporting:
         new = [decision for decision in self.carried.values() if decision.id not in present]
         append_log(self.out, new)
         if not log and not new:
-            return result
+            return result.counted()
         reviewed = Reviewed(result, log + new).result()
         write_unreviewed(result.labels, [reviewed.labels], draft)
-        return reviewed
+        return measured_again(reviewed)
 
     def write_report(self, result: Result, draft: Path) -> None:
         write_report(result, draft / "report.html", self.truth, self.anonymous)

@@ -1,4 +1,4 @@
-"""What a job made from its labels, the exports and the report, brought up to date with a review."""
+"""What a job made from its labels, the tables, the exports and the report, brought up to date with a review."""
 
 import shutil
 import sys
@@ -9,16 +9,20 @@ from facekit.errors import InputError
 from facekit.io.export.write import export
 from facekit.io.formats import read_labels
 from facekit.io.label_formats.registry import FORMATS
+from facekit.io.run_folder import write_tables
 from facekit.io.runs.listing import Listing, files_in
 from facekit.io.runs.moving import refuse_obstacles
 from facekit.io.runs.result import Result, quoted
+from facekit.jobs.reporting import measured_again
 from facekit.options.export import ExportOptions
 from facekit.report.page import write_report
 
 
 def write_products(result: Result, draft: Path) -> Result:
-    """Write them into `draft`. Returns the result with the exports' new counts in its summary."""
-    settings = result.summary.get("settings", {})
+    """Write them into `draft`. Returns the result with their new figures."""
+    settings, earlier = result.summary.get("settings", {}), result.tables
+    result = measured_again(result)
+    write_tables({name: table for name, table in result.tables.items() if table is not earlier[name]}, draft)
     if exports := result.summary.get("exports"):
         result = replace(result, summary={**result.summary, "exports": exports | _rewrite_exports(result, draft)})
     truth = None

@@ -81,7 +81,7 @@ class Session:
                 result = write_products(result, draft)
             self._versions.append(result.labels)
             write_unreviewed(self.reviewed.base.labels, self._versions, draft)
-            write_points(replace(result, ranking=None), draft)
+            write_points(result, draft)
             write_summary(result.summary, draft)
             if file_digest(self._file) not in self._digests:
                 raise OSError(

@@ -1,12 +1,18 @@
 """What a review writes into a run folder beside its log."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+import facekit
 from facekit.errors import InputError
 from facekit.io.formats import read_labels
+from facekit.io.label_formats.table import write_table
+from facekit.io.run_folder import read_result
 from facekit.io.runs.journal import JOURNAL
 from facekit.io.runs.output import Output
+from facekit.labels import Item, LabelSet, Scheme
 from facekit.review.session import Session
 from tests.io.test_output import Killed, contents, killed_at
 from tests.pages import scan_audit, written
@@ -70,3 +76,25 @@ def test_a_review_that_is_killed_as_it_writes_leaves_no_half_export_and_no_false
     assert step > 8 and read_labels(run / "tps").points[0, 1, 0] == 30 + step
     again(run)
     assert not [name for name in contents(run) if name.startswith(".")]
+
+
+def test_the_summary_and_the_raters_tables_follow_a_review(tmp_path):
+    rng = np.random.default_rng(0)
+    points = 40 * rng.normal(size=(6, 3)) + rng.normal(size=(8, 1, 6, 3)) + 0.3 * rng.normal(size=(8, 3, 6, 3))
+    items = [Item(f"s{scan}", rater=rater) for scan in range(8) for rater in "ABC"]
+    sound = LabelSet.build(Scheme(tuple("abcdef")), items, points.reshape(-1, 6, 3))
+    write_table(sound, tmp_path / "sound.csv")
+    write_table(replace(sound, points=sound.points + 25 * (np.arange(144) == 0).reshape(24, 6, 1)), tmp_path / "a.csv")
+    first, expected = (facekit.audit(tmp_path / f"{name}.csv", tmp_path / name) for name in ("a", "sound"))
+    assert first.open_faults[0, 0] and first.summary["agreement"] != expected.summary["agreement"]
+    session = Session(first.folder)
+    for row, column in np.argwhere(first.open_faults):
+        session.decide("move", row, column, sound.points[row, column])
+    assert session.catch_up().describe().splitlines()[-1].startswith("0 of 144 checked labels look wrong")
+    again = facekit.audit(tmp_path / "a.csv", tmp_path / "again", decisions=first.folder)
+    for folder in (first.folder, again.folder):
+        summary = read_result(folder).summary
+        assert summary["counts"]["suspects"] == 0
+        assert summary["agreement"] == read_result(expected.folder).summary["agreement"]
+        for name in expected.tables.keys() - {"noise"}:
+            assert (folder / f"{name}.csv").read_text() == (expected.folder / f"{name}.csv").read_text()

@@ -61,7 +61,7 @@ class Reviewed:
             self._settle(row)
 
     @cached_property
-    def model(self) -> "ErrorModel":
+    def model(self) -> ErrorModel:
         from facekit.labels.error_model import ErrorModel
 
         return ErrorModel.fit(self.base.labels)
@@ -107,7 +107,6 @@ class Reviewed:
         conflicts = [conflict for found in self.conflicts.values() for conflict in found.values()] + self.strays
         followed = (labels.status == Status.ESTIMATED) & (labels.points != self.base.labels.points).any(-1)
         summary: dict[str, Any] = dict(self.base.summary)
-        summary["counts"] = {**summary.get("counts", {}), "points": labels.count_statuses()}
         summary["review"] = {
             "moved": actions["move"],
             "accepted": actions["accept"],
@@ -118,7 +117,7 @@ class Reviewed:
                 {"item": c.decision.item, "landmark": c.decision.landmark, "cause": c.cause} for c in conflicts
             ],
         }
-        return replace(self.base, labels=labels, summary=summary)
+        return replace(self.base, labels=labels, summary=summary).counted()
 
     @cached_property
     def _by_media(self) -> dict[tuple[str, str, str], list[int]]:

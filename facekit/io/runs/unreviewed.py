@@ -40,7 +40,9 @@ def without_decisions(labels: LabelSet, folder: Path) -> LabelSet:
         with np.load(path) as file:
             stored = dict(file)
     except (BadZipFile, ValueError, EOFError) as error:
-        raise InputError(f"{path} is damaged ({error}). Run the job again into another folder, with --decisions.") from error
+        raise InputError(
+            f"{path} is damaged ({error}). Run the job again into another folder, with --decisions."
+        ) from error
     if stored["format_version"] > FORMAT_VERSION:
         raise InputError(f"{path}: a later facekit wrote it (format {stored['format_version']}). Upgrade facekit.")
     index = {item.key: row for row, item in enumerate(labels.items)}
