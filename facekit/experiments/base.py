@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from facekit.locator.runtime import Runtime
+if TYPE_CHECKING:
+    from facekit.locator.runtime import Runtime
 
 
 class Experiment(ABC):

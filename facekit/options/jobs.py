@@ -23,7 +23,7 @@ class JobOptions(ReadOptions, ReportOptions):
         model: The model.ckpt of an earlier run. It fixes the method and stands in for its sources.
         include_test: Also learn from, and correct, the items of the test split.
         seed: The same seed gives the same result on one machine.
-        overwrite: Replace a finished result in the output folder. A person's edits are kept.
+        overwrite: Replace a finished result. A review's decisions are kept; a file that you edited stops the job.
         progress: Show progress bars.
     """
 
