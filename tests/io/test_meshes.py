@@ -1,6 +1,9 @@
 import gc
 import gzip
+import importlib
+import json
 import os
+import struct
 import sys
 import tracemalloc
 
@@ -11,8 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from facekit.errors import InputError
+from facekit.io.export.write import export
 from facekit.io.media.meshes import read_mesh, weld
-from tests.label_files import bone
+from tests.label_files import bone, read, table
 
 # Vertices after welding, and faces.
 SAMPLES = {
@@ -36,9 +40,7 @@ def test_real_meshes(data, name):
 
 
 @pytest.mark.parametrize("name", ["vtk/fran_cut.vtk", "vtp/cow.vtp", "vtp/Bunny.vtp", "wrl/teapot.wrl", "wrl/bot2.wrl"])
-def test_vtk_and_vrml(data, name):
-    if not os.environ.get("CI"):
-        pytest.importorskip("pyvista")
+def test_vtk_and_vrml(data, name, pyvista):
     mesh = read_mesh(data / "formats/scans" / name)
     assert len(mesh.faces) > len(mesh.vertices) > 300
 
@@ -141,3 +143,61 @@ def test_reading_leaves_nothing_for_the_garbage_collector(suffix, tmp_path):
     finally:
         tracemalloc.stop()
         gc.enable()
+
+
+@pytest.fixture
+def pyvista():
+    return importlib.import_module("pyvista") if os.environ.get("CI") else pytest.importorskip("pyvista")
+
+
+def test_relative_indices_count_back_from_their_own_line_as_in_vtk(tmp_path, pyvista):
+    part = "v {0} 0 0\nv {0} 1 0\nv {0} 0 2\nvn 1 0 0\nf -3//-1 -2//-1 -1//-1\n"
+    (tmp_path / "a.obj").write_text(part.format(0) + part.format(5) + "f 1//1 2//1 -1//2\n")
+    mesh, theirs = read_mesh(tmp_path / "a.obj"), pyvista.read(tmp_path / "a.obj")
+    assert sorted(mesh.vertices[mesh.faces].tolist()) == sorted(theirs.points[theirs.regular_faces].tolist())
+
+
+@pytest.mark.parametrize("mode", ["Ascii", "Binary", "Appended"])
+def test_slicers_tag_is_found_in_a_vtp_that_vtk_wrote(tmp_path, pyvista, mode):
+    from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
+
+    surface, writer = pyvista.wrap(bone()[0]), vtkXMLPolyDataWriter()
+    surface.field_data["SPACE"] = ["RAS"]
+    writer.SetInputData(surface)
+    writer.SetFileName(str(tmp_path / "a.vtp"))
+    getattr(writer, f"SetDataModeTo{mode}")()
+    writer.Write()
+    export(read(table(tmp_path / "a.csv", bone()[1])), tmp_path / "out", "fcsv")
+    assert "CoordinateSystem = RAS" in (tmp_path / "out/a.fcsv").read_text()
+
+
+def glb(path, kind, values, normalized, required):
+    """One triangle of integer positions, on a node that doubles and shifts it."""
+    data = np.pad(np.array(values, kind), [(0, 0), (0, 1)]).tobytes()
+    accessor = {"componentType": {"i2": 5122, "u1": 5121}[kind], "normalized": normalized, "count": 3, "type": "VEC3"}
+    tree = {
+        "asset": {"version": "2.0"},
+        "scenes": [{"nodes": [0]}],
+        "nodes": [{"mesh": 0, "scale": [2, 2, 2], "translation": [5, 0, 0]}],
+        "meshes": [{"primitives": [{"attributes": {"POSITION": 0}}]}],
+        "accessors": [accessor | {"bufferView": 0}],
+        "bufferViews": [{"buffer": 0, "byteLength": len(data), "byteStride": len(data) // 3}],
+        "buffers": [{"byteLength": len(data)}],
+        "extensionsRequired": [required],
+    }
+    text = json.dumps(tree).encode().ljust(600)
+    body = struct.pack("<I", len(text)) + b"JSON" + text + struct.pack("<I", len(data)) + b"BIN\0" + data
+    path.write_bytes(b"glTF" + struct.pack("<II", 2, 12 + len(body)) + body)
+    return path
+
+
+@pytest.mark.parametrize(("kind", "one", "normalized"), [("i2", 32767, True), ("u1", 255, True), ("i2", 1, False)])
+def test_quantized_positions_get_their_scale(tmp_path, kind, one, normalized):
+    path = glb(tmp_path / "a.glb", kind, np.eye(3) * one, normalized, "KHR_mesh_quantization")
+    np.testing.assert_allclose(read_mesh(path).vertices, 2 * np.eye(3) + (5, 0, 0))
+
+
+@pytest.mark.parametrize("extension", ["KHR_draco_mesh_compression", "EXT_meshopt_compression"])
+def test_a_compressed_surface_is_refused_by_name(tmp_path, extension):
+    with pytest.raises(InputError, match=rf"a\.glb: is compressed.*{extension}"):
+        read_mesh(glb(tmp_path / "a.glb", "i2", np.eye(3), False, extension))

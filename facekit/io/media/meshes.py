@@ -5,16 +5,20 @@ import io
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from facekit.errors import InputError
+from facekit.io.media.glb import plain_glb
+from facekit.io.media.obj import with_absolute_indices
 
 VTK_SUFFIXES = (".vtk", ".vtp", ".wrl", ".vrml")
 MESH_SUFFIXES = (".ply", ".obj", ".stl", ".off", ".glb", ".abs", ".abs.gz", *VTK_SUFFIXES)
 MOST_VERTICES = 20_000_000
 MOST_BYTES = 2**31
+LARGEST = 1e12  # No measured coordinate is larger, in any unit. Programs write such values for "none".
 _HEAD = 4096
 _NO_DEPTH = -999_999
 Parts = list[tuple[NDArray, ArrayLike, NDArray[np.uint8] | None]]
@@ -50,13 +54,13 @@ def weld(vertices: ArrayLike, faces: ArrayLike = (), colours: NDArray[np.uint8] 
 
 
 def _first_copies(points: NDArray[np.float64]) -> NDArray[np.intp]:
-    """(V,) the first vertex that equals each one, or -1 where it is not finite.
+    """(V,) the first vertex that equals each one, or -1 where it is not finite or absurdly large.
 
     Equal vertices have equal sums, and one number sorts much faster than three.
     """
     with np.errstate(invalid="ignore", over="ignore"):
         sums = points[:, 0] / np.pi + points[:, 1] / np.e**2 + points[:, 2] / np.sqrt(7)
-    first = np.where(np.isfinite(sums), np.arange(len(points)), -1)
+    first = np.where(np.abs(sums) < LARGEST, np.arange(len(points)), -1)
     order = np.argsort(sums)
     tied = np.flatnonzero(sums[order[1:]] == sums[order[:-1]])
     alike = np.zeros(len(points), dtype=bool)
@@ -94,20 +98,29 @@ def read_mesh(path: Path | str) -> Mesh:
 
 
 def mesh_space(path: Path) -> str:
-    """`RAS` or `LPS` where Slicer has tagged the file's header, else ""."""
-    tag = re.search(rb"SPACE=(RAS|LPS)", _head(path)) if path.is_file() else None
+    """`RAS` or `LPS` where Slicer has tagged the file, else "". A VTP has the tag in a field array."""
+    head = _head(path) if path.is_file() else b""
+    if path.suffix.lower() == ".vtp" and b'Name="SPACE"' in head:
+        try:
+            head = f"SPACE={next(iter(_pyvista().read(path).field_data.get('SPACE', [])), '')}".encode()
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+    tag = re.search(rb"SPACE=(RAS|LPS)", head)
     return tag[1].decode() if tag else ""
 
 
 def for_trimesh(path: Path) -> io.BytesIO:
-    """A file with its text as plain UTF-8: trimesh misreads a byte order mark, and stops at a foreign byte."""
+    """A file as trimesh reads it rightly. It misreads a byte order mark, and stops at a foreign byte."""
     data, suffix = path.read_bytes(), path.suffix.lower()
+    if suffix == ".glb":
+        return io.BytesIO(plain_glb(data))
     binary = b""
-    if suffix == ".glb" or (suffix == ".stl" and len(data) == 84 + 50 * int.from_bytes(data[80:84], "little")):
+    if suffix == ".stl" and len(data) == 84 + 50 * int.from_bytes(data[80:84], "little"):
         data, binary = b"", data
     elif suffix == ".ply" and (header := re.match(rb"(?s).{0,4096}?format binary.*?end_header[ \r]*\n", data)):
         data, binary = header[0], data[header.end() :]
-    return io.BytesIO(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "ignore").read().encode() + binary)
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "ignore").read()
+    return io.BytesIO((with_absolute_indices(text) if suffix == ".obj" else text).encode() + binary)
 
 
 def _head(path: Path) -> bytes:
@@ -195,12 +208,16 @@ def _read_abs(path: Path) -> Parts:
     return [(points, corner + np.array([0, columns, 1, 1, columns, columns + 1]), None)]
 
 
-def _read_vtk(path: Path) -> Parts:
+def _pyvista() -> ModuleType:
     try:
         import pyvista
     except ImportError:
         raise InputError('needs the `vtk` extra. Run `pip install "pyvista>=0.44"`, or save the scan as PLY.') from None
+    return pyvista
 
+
+def _read_vtk(path: Path) -> Parts:
+    pyvista = _pyvista()
     if path.suffix.lower() in (".wrl", ".vrml"):
         from vtkmodules.vtkIOImport import vtkVRMLImporter
 
