@@ -10,14 +10,18 @@ import numpy as np
 
 from facekit.errors import InputError
 from facekit.io.export.carried import find_carried
+from facekit.io.label_formats import slicer_scene
 from facekit.io.label_formats.format import Format, Reading, few
 from facekit.io.label_formats.morphometrics import NAMES
 from facekit.io.label_formats.registry import FORMATS, SUFFIXES, format_named, recognise
+from facekit.io.media.archives import is_archive, top_folder, unpack, unpacked_again, with_archive
 from facekit.io.reading.assemble import read_files
 from facekit.io.reading.bare import read_bare, with_boxes
+from facekit.io.reading.covariates import with_covariates
 from facekit.io.reading.pairing import media_stem, walk
 from facekit.io.reading.placement import check_placement
 from facekit.io.reading.text import codec
+from facekit.io.reading.tps_frame import out_of_tps_frame
 from facekit.io.run_folder import LABELS, is_run_folder, read_run_labels
 from facekit.labels import LabelSet, Scheme
 from facekit.labels.classes import by_class
@@ -26,12 +30,14 @@ from facekit.labels.naming import with_map, with_scheme
 from facekit.labels.splits import split_of_path
 from facekit.options.reading import ReadOptions
 
-_COMPANION = re.compile(rf"(?i)(readme|licen[cs]e|notes)\.\w+|summary\.json|sliders\.csv|.*{re.escape(NAMES)}")
+_COMPANION = re.compile(
+    rf"(?i)(readme|licen[cs]e|notes)\.\w+|summary\.json|(sliders|geomorph_(pairs|surfaces|specimens))\.csv|.*{re.escape(NAMES)}"
+)
 _BY_SUFFIX = {".json": "coco", ".csv": "csv", ".tsv": "csv", ".tps": "tps", ".xml": "dlib"}
 
 
 def read_labels(path: Path | str, options: ReadOptions = ReadOptions(), check: bool = True) -> LabelSet:  # noqa: B008
-    """Read a label file, a folder of them, a run folder, or photos or scans with no labels.
+    """Read a label file, a folder of them, a run folder, or photos or scans with no labels; any of them zipped.
 
     Args:
         check: Open the scans, and refuse labels that lie on them only in another frame or in other units.
@@ -40,9 +46,33 @@ def read_labels(path: Path | str, options: ReadOptions = ReadOptions(), check: b
     if not path.exists():
         raise InputError(f"{path}: no such file or folder.")
     codec(options.encoding)
+    archives: dict[Path, Path] = {}
+    inside = _unzipped(path, archives)
+    media = options.media and str(_unzipped(Path(options.media), archives))
+    try:
+        labels = _read(inside, replace(options, media=media), archives, check)
+    except InputError as error:
+        message = str(error)
+        for folder, archive in archives.items():
+            message = message.replace(str(folder), str(archive))
+        raise InputError(message) from error
+    items = tuple(with_archive(unpacked_again(item), archives) for item in labels.items)
+    return with_covariates(replace(labels, items=items, origin=labels.origin if inside == path else path), options)
+
+
+def _unzipped(path: Path, archives: dict[Path, Path]) -> Path:
+    """What a .zip holds: a folder, or a Slicer scene if it is one. Any other path stays as it is."""
+    if not is_archive(path) or path.suffix.lower() != ".zip":
+        return path
+    archives[folder := unpack(path)] = path
+    scenes = list(top_folder(folder).glob("[!.]*.mrml"))
+    return scenes[0] if len(scenes) == 1 else top_folder(folder)
+
+
+def _read(path: Path, options: ReadOptions, archives: dict[Path, Path], check: bool) -> LabelSet:
     run = path.parent if path.is_file() and path.name in LABELS.values() else path
-    reading = Reading(path, options, None if is_run_folder(run) else find_carried(path))
-    labels = read_run_labels(run, options) if is_run_folder(run) else _read_new(reading)
+    reading = Reading(path, options, None if is_run_folder(run) else find_carried(path), archives=archives)
+    labels = out_of_tps_frame(read_run_labels(run, options) if is_run_folder(run) else _read_new(reading))
     if reading.carried:
         scheme = Scheme.from_dict(reading.carried["scheme"])
         labels = labels.in_scheme(Scheme.union([scheme, Scheme(labels.scheme.names)]))
@@ -55,7 +85,6 @@ def read_labels(path: Path | str, options: ReadOptions = ReadOptions(), check: b
         reading.warn(f"the points of {few(odd)} have no names, and do not seem to be in the order of the others.")
     if check and labels.dimension == 3 and not is_run_folder(run):
         check_placement(labels, reading)
-        reading.stop_on_problems()
     return replace(labels, warnings=tuple(reading.warnings))
 
 
@@ -67,6 +96,8 @@ def _named(labels: LabelSet, options: ReadOptions, guess: bool) -> LabelSet:
 def _read_new(reading: Reading) -> LabelSet:
     path = reading.path
     files = list(walk(path)) if path.is_dir() else [path]
+    if path.is_dir() and (table := reading.options.covariates):
+        files = [file for file in files if file.name != Path(table).name or file.resolve() != Path(table).resolve()]
     media = {dimension: [f for f in files if media_stem(f.name, dimension) != f.name] for dimension in (3, 2)}
     if path.is_dir():
         form, files = _in_folder(files, reading)
@@ -98,6 +129,8 @@ def _of_file(path: Path, reading: Reading) -> Format:
         return named
     if not path.stat().st_size:
         raise InputError(f"{path}: is empty. Save it again.")
+    if suffix in slicer_scene.SUFFIXES:
+        return FORMATS["slicer"]
     form = recognise(path, reading.options.encoding) or recognise(path, reading.options.encoding, any_suffix=True)
     if form := form or named or FORMATS.get(_BY_SUFFIX.get(suffix, "")):
         return form
@@ -109,6 +142,8 @@ def _in_folder(files: Sequence[Path], reading: Reading) -> tuple[Format | None, 
     """The one format of a folder's label files, and those files."""
     named = _named_format(reading)
     candidates = [file for file in files if file.suffix.lower() in SUFFIXES and not _COMPANION.fullmatch(file.name)]
+    scenes = [file for file in candidates if file.suffix.lower() in slicer_scene.SUFFIXES]
+    candidates = [file for file in candidates if file.suffix.lower() not in slicer_scene.SUFFIXES]
     if reading.carried and named:
         return named, [file for file in candidates if file.suffix.lower() in named.suffixes]
     found: dict[str, list[Path]] = defaultdict(list)
@@ -121,6 +156,16 @@ def _in_folder(files: Sequence[Path], reading: Reading) -> tuple[Format | None, 
     unknown = found.pop("", [])
     if "slicer" in found:
         found["slicer"] += found.pop("fcsv", [])
+    # A scene beside label files is mostly a backup. In a folder for each scene, the files have the same names.
+    loose = [file.name for group in found.values() for file in group]
+    if scenes and (
+        not loose or (len(scenes) > 1 and len(set(loose)) < len(loose) and found.keys() <= {"slicer", "fcsv"})
+    ):
+        return FORMATS["slicer"], scenes
+    if scenes:
+        reading.warn(
+            f"read the label files, and passed over {few(file.name for file in scenes)}. Name a scene to read it."
+        )
     if named and (fitting := [file for file in candidates if file.suffix.lower() in named.suffixes]):
         return named, found.get(named.name) or fitting
     if len(found) > 1:

@@ -8,10 +8,13 @@ from typing import Any
 from facekit.io.export.write import export
 from facekit.io.formats import read_labels
 from facekit.io.label_formats.registry import format_named
+from facekit.io.reading.covariates import with_covariates
 from facekit.io.reading.pairing import FOLDERS
+from facekit.io.reading.placement import check_frames
 from facekit.io.runs.output import Output
 from facekit.jobs.exports import files_of
 from facekit.labels import LabelSet
+from facekit.labels.matching import match_landmarks
 from facekit.labels.merge import merge
 from facekit.labels.name_conflicts import check_names
 from facekit.labels.splits import splits_of_paths
@@ -54,11 +57,15 @@ def run(options: ConvertOptions) -> Conversion:
     form = format_named(options.to or "nothing", "--to")
     out, paths = Path(options.out), [Path(path) for path in (options.data, *options.merge)]
     with Output(out, options.overwrite, inputs=paths) as output:
-        sets = [read_labels(path, options, check=False) for path in paths]
+        sets = [read_labels(path, replace(options, covariates=None), check=False) for path in paths]
+        for one in sets if form.name in ("slicer", "fcsv") else ():  # Their files claim the frame of the scan.
+            check_frames(one, far=False)
+        sets = match_landmarks(sets, options.match, merging=True)
         if not options.trust_names:
             check_names(sets)
         splits = splits_of_paths([Path(path.resolve().name) for path in paths], options.splits_by_name)
         labels = merge([_in_split(one, split) for one, split in zip(sets, splits, strict=True)])
+        labels = with_covariates(labels, options)
         copies = [FOLDERS[labels.dimension][0]] if options.copy_media or form.bundled else []
         output.reserve(copies, files_of(sets))
         with output.publishing() as draft:

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from facekit.errors import InputError
+from facekit.labels.classes import share_classes
 from facekit.labels.label_set import LabelSet
-from facekit.labels.scheme import Scheme
 
 
 def merge(sets: Sequence[LabelSet]) -> LabelSet:
@@ -18,19 +18,18 @@ def merge(sets: Sequence[LabelSet]) -> LabelSet:
         return sets[0]
     if len({labels.dimension for labels in sets}) > 1:
         raise InputError(f"Photos and scans cannot be merged: {', '.join(labels.title for labels in sets)}.")
-    scheme = Scheme.union(labels.scheme for labels in sets)
+    sets = share_classes(sets)
     owners = Counter(name for labels in sets for name in {item.id for item in labels.items})
     items = [
         replace(item, id=f"{name}:{item.id}" if owners[item.id] > 1 else item.id, dataset=item.dataset or name)
         for labels, name in zip(sets, _set_names(sets), strict=True)
         for item in labels.items
     ]
-    sets = [labels.in_scheme(scheme) for labels in sets]
     arrays = ("points", "visibility", "status", "radius90")
     columns = dict.fromkeys(name for labels in sets for name in labels.point_extra)
     points, visibility, status, radius90 = (np.concatenate([getattr(one, name) for one in sets]) for name in arrays)
     return LabelSet(
-        scheme,
+        sets[0].scheme,
         tuple(items),
         points,
         visibility,
@@ -42,6 +41,7 @@ def merge(sets: Sequence[LabelSet]) -> LabelSet:
         },
         extra={"merged": [dict(labels.extra) for labels in sets]},
         warnings=tuple(warning for labels in sets for warning in labels.warnings),
+        classes=sets[0].classes,
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from facekit.errors import InputError
 from facekit.labels.alignment import align
 from facekit.labels.label_set import LabelSet
-from facekit.labels.scheme import Curve, Scheme
+from facekit.labels.scheme import Scheme
 from facekit.labels.scheme_file import builtin_names, corners, describe, load_scheme, read_yaml
 
 # Schemes with enough mirror pairs for a mean shape to confirm them, and with no common rival of the same length.
@@ -27,14 +27,11 @@ def is_numbered(names: Sequence[str]) -> bool:
 
 def renamed(labels: LabelSet, names: Mapping[str, str]) -> LabelSet:
     """The same set, which has one class, under other landmark names."""
-
-    def each(old: Sequence[str]) -> tuple:
-        return tuple(names.get(name, name) for name in old)
-
-    scheme = labels.scheme
-    curves = tuple(Curve(each(curve.points), each(curve.sliding), curve.closed) for curve in scheme.curves)
-    classes = tuple(replace(kind, skeleton=tuple(map(each, kind.skeleton))) for kind in labels.classes)
-    return replace(labels, scheme=Scheme(each(scheme.names), tuple(map(each, scheme.mirror)), curves), classes=classes)
+    classes = tuple(
+        replace(kind, skeleton=tuple((names.get(a, a), names.get(b, b)) for a, b in kind.skeleton))
+        for kind in labels.classes
+    )
+    return replace(labels, scheme=labels.scheme.renamed(names), classes=classes)
 
 
 def with_scheme(labels: LabelSet, wanted: Sequence[str] = (), trust: bool = False, guess: bool = True) -> LabelSet:

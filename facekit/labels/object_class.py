@@ -36,7 +36,8 @@ class ObjectClass:
         kept = set(names).issuperset
         mirror = tuple(filter(kept, self.scheme.mirror))
         curves = tuple(curve for curve in self.scheme.curves if kept(curve.points))
-        return replace(self, scheme=replace(self.scheme, names=names, mirror=mirror, curves=curves, name=""))
+        on_surface = tuple(name for name in self.scheme.surface_sliding if kept([name]))
+        return replace(self, scheme=Scheme(names, mirror, curves, surface_sliding=on_surface))
 
     def union(self, other: ObjectClass) -> ObjectClass:
         """This class, with the landmarks and lines that another description of it adds."""

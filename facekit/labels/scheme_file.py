@@ -49,7 +49,7 @@ def corners(name: str) -> tuple[str, ...]:
 
 
 def describe(scheme: Scheme, known: Iterable[Scheme] = ()) -> Scheme:
-    """Add the mirror pairs, curves and surface semilandmarks that `known` and the built-in schemes state for these names."""
+    """Add the mirror pairs, curves and patches that `known` and the built-in schemes state for these names."""
     for other in [*known, *map(load_scheme, builtin_names())]:
         if not any(name in scheme.index for name in other.names):
             continue
@@ -60,10 +60,9 @@ def describe(scheme: Scheme, known: Iterable[Scheme] = ()) -> Scheme:
         curves = [c for c in other.curves if all(n in scheme.index for n in c.points) and set(c.points) - on_curves]
         name = other.name if other.names == scheme.names else scheme.name
         scheme = replace(scheme, mirror=(*scheme.mirror, *mirror), curves=(*scheme.curves, *curves), name=name)
-        if added := (set(other.surface_sliding) & set(scheme.names)) - scheme.semilandmarks:
-            scheme = replace(
-                scheme, surface_sliding=(*scheme.surface_sliding, *(n for n in scheme.names if n in added))
-            )
+        if added := set(other.surface_sliding) - scheme.semilandmarks:
+            on_surface = (*scheme.surface_sliding, *(name for name in scheme.names if name in added))
+            scheme = replace(scheme, surface_sliding=on_surface)
     return scheme
 
 

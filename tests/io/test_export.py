@@ -90,7 +90,7 @@ def test_the_files_alone_hold_the_points(name, dimension, tmp_path):
     if dimension == 3:
         items = [Item(item.id) for item in labels.items]
         labels = LabelSet.build(labels.scheme, items, np.dstack([labels.points, -labels.points[..., 0]]))
-    export(labels, tmp_path / "out", name, ExportOptions(copy_media=True))
+    export(labels, tmp_path / "out", name, ExportOptions(copy_media=dimension == 2))
     (tmp_path / "out/summary.json").unlink()
     np.testing.assert_allclose(read(tmp_path / "out").points, labels.points, rtol=0, atol=TOLERANCE.get(name, 1e-9))
 
@@ -220,10 +220,10 @@ def test_tps_has_one_order_ids_and_sliders(tmp_path):
     points = np.arange(24.0).reshape(2, 4, 3)
     summary = export(LabelSet.build(scheme, items, points), tmp_path, "tps")
     lines = (tmp_path / "labels.tps").read_text().splitlines()
-    assert lines[:7] == ["LM3=4", "0.0 1.0 2.0", "6.0 7.0 8.0", "9.0 10.0 11.0", "3.0 4.0 5.0", "ID=007", "LM3=4"]
+    assert lines[:7] == ["LM3=4", "0.0 1.0 2.0", "6.0 7.0 8.0", "9.0 10.0 11.0", "3.0 4.0 5.0", "ID=007", "SCALE=0.5"]
     assert (tmp_path / "labels.names.txt").read_text().split() == ["lm1", "lm2", "lm3", "lm10"]
     assert (tmp_path / "sliders.csv").read_text().split() == ["before,slide,after", "1,2,3", "2,3,4"]
-    assert "none has SCALE=" in summary["warnings"][0]
+    assert "no SCALE=" in summary["warnings"][0]
 
 
 def test_a_made_split_keeps_subjects_together_and_near_duplicates_are_reported(tmp_path):

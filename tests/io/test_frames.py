@@ -134,3 +134,49 @@ def test_negative_values_and_a_registered_origin_are_positions(tmp_path):
     (tmp_path / "a.tps").write_text("LM=3\n0 0\n1 0\n-0.3 -0.41\nLM=3\n0 0\n1 0\n0.2 0.73\n")
     assert read(tmp_path / "a.tps").placed.all()
     assert read(tmp_path / "a.tps", missing="negative").placed.sum() == 5
+
+
+@pytest.mark.parametrize("stated", ["RAS", "LPS"])
+def test_the_surface_tells_the_frame_of_a_scan_with_no_tag(tmp_path, stated):
+    for name, points in (("a", POINTS), ("b", TURNED)):
+        scan(tmp_path / f"{name}.ply", MESH)
+        fcsv(tmp_path / f"{name}.fcsv", points, NAMES, stated)
+    labels = read(tmp_path, check=False)
+    assert labels.points.tolist() == [POINTS.tolist()] * 2
+    export(labels, tmp_path / "out", "fcsv")
+    assert f"= {stated}" in (tmp_path / "out/a.fcsv").read_text()
+    assert f"1,{TURNED[0, 0]}," in (tmp_path / "out/b.fcsv").read_text()
+
+
+def test_labels_whose_scan_cannot_be_opened_keep_their_frame(tmp_path):
+    (tmp_path / "a.ply").write_text("ply")
+    labels = read(fcsv(tmp_path / "a.fcsv", POINTS, NAMES, "RAS"))
+    assert labels.points.tolist() == [POINTS.tolist()] and labels.items[0].extra["space"] == "RAS"
+
+
+def test_exchanged_axes_are_named(tmp_path):
+    scan(tmp_path / "a.ply", MESH)
+    with pytest.raises(InputError, match=r"axes are taken as \(x, z, y\)"):
+        read(table(tmp_path / "labels.csv", POINTS[:, [0, 2, 1]]))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "scan,landmark,x,y,z\na,n,1e200,2,3\n"),
+        ("a.tps", "LM=1\n-1e30 2\nID=a\n"),
+        ("a.pts", "3e15 2\n4 5\n"),
+        ("a.mrk.json", json.dumps({"markups": [markups([[3.4e38, 2, 3]], ["n"])]})),
+    ],
+)
+def test_a_coordinate_that_no_measurement_could_have_is_refused_by_name(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=rf"{name}: (n|point 1) of a has x = .*no measurement"):
+        read(tmp_path / name)
+
+
+def test_a_huge_mark_for_a_missing_point_can_be_named(tmp_path):
+    path = table(tmp_path / "a.csv", [POINTS[0], [1e30] * 3])
+    with pytest.raises(InputError, match=r"--missing=1e\+30"):
+        read(path)
+    assert read(path, missing="1e+30").placed.tolist() == [[True, False]]

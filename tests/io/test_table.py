@@ -110,3 +110,34 @@ def test_a_misspelt_landmark_is_mended_or_named(tmp_path):
     (tmp_path / "a.csv").write_text("scan,landmark,x,y,z\n" + "".join(rows))
     labels = read(tmp_path / "a.csv")
     assert labels.scheme.names == ("nasion", "pogonion", "nasoin") and "nasoin for nasion" in labels.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [("1 0 1", [2, 1, 2]), ("TRUE FALSE TRUE", [2, 1, 2]), ("1 1 1", [2, 2, 2]), ("2 1 0", [2, 1, 0])],
+)
+def test_a_column_of_0_and_1_says_visible_or_hidden_and_one_with_2_is_cocos(tmp_path, flags, expected):
+    rows = (f"a.jpg,p{at},{at}.5,20.5,{flag}\n" for at, flag in enumerate(flags.split()))
+    (tmp_path / "a.csv").write_text("image,landmark,x,y,visibility\n" + "".join(rows))
+    assert read(tmp_path / "a.csv").visibility.tolist() == [expected]
+
+
+@pytest.mark.parametrize(
+    ("content", "ids"),
+    [
+        ('"X1" "Y1" "X2" "Y2"\n"a" 1 20 23 2\n"b" 2 20 24 2\n', ["a", "b"]),
+        ("2\neye_x eye_y nose_x nose_y \n01.jpg 1  20  23   2\n02.jpg 2  20  24   2\n", ["01.jpg", "02.jpg"]),
+        ("id,lm,x,y\n1,a,p,1,20\n2,a,q,23,2\n3,b,p,2,20\n4,b,q,24,2\n", ["a", "b"]),
+    ],
+)
+def test_a_header_with_no_cell_for_the_row_names(tmp_path, content, ids):
+    (tmp_path / "a.txt").write_text(content)
+    labels = read(tmp_path / "a.txt")
+    assert [item.id for item in labels.items] == ids
+    assert labels.points.tolist() == [[[1, 20], [23, 2]], [[2, 20], [24, 2]]]
+
+
+def test_a_decimal_comma_in_every_row_is_not_taken_for_row_names(tmp_path):
+    (tmp_path / "a.csv").write_text("id,n_x,n_y\na,1,5,2\nb,3,5,4\n")
+    with pytest.raises(InputError, match="line 2: has 4 cells"):
+        read(tmp_path / "a.csv")

@@ -18,6 +18,7 @@ from facekit.io.label_formats.morphometrics import in_counting_order
 from facekit.io.label_formats.registry import FORMATS, format_named
 from facekit.io.reading.frames import out_of_photos
 from facekit.io.reading.pairing import FOLDERS, NOUN
+from facekit.io.reading.tps_frame import check_tps_frame, into_tps_frame
 from facekit.io.runs.work_folder import SUMMARY
 from facekit.labels import Item, LabelSet, Visibility
 from facekit.labels.splits import make_splits
@@ -43,6 +44,7 @@ def check_export(labels: LabelSet, name: str, options: ExportOptions) -> Format:
             f"{labels.title}: --copy-media finds no {NOUN[labels.dimension]} for {few(dict.fromkeys(lost))}. "
             "Name their folder with --media, or leave out --copy-media."
         )
+    check_tps_frame(labels, form)
     if not (options.max_radius90 or 0) >= 0:
         raise InputError(f"--max-radius90 is a length in the input's units, and cannot be {options.max_radius90}.")
     if options.val_share or options.test_share:
@@ -83,6 +85,7 @@ def export(
         return Path(FOLDERS[labels.dimension][0], parts[item.split] if form.bundled else "")
 
     labels = _writable(with_copies(labels, form, writing, place, options.copy_media or form.bundled), form, writing)
+    labels = into_tps_frame(labels, form)
     handles = _write(labels, form, writing, parts)
     if form.finish:
         form.finish(labels, writing)
@@ -159,6 +162,7 @@ def _write(labels: LabelSet, form: Format, writing: Writing, parts: dict[str, st
         inside = Path("labels", part) if form.bundled else Path("" if form.unit == "set" else part)
         (writing.folder / inside).mkdir(parents=True, exist_ok=True)
         places = {"folder": writing.folder / inside, "home": writing.home / inside, "stem": part or "labels"}
+        writing.names, writing.parts[part or "labels"] = names, rows.tolist()
         form.write(converted.select(rows), replace(writing, names=[names[row] for row in rows], **places))  # type: ignore[arg-type]
     return photos if form.by_photo else [item.id for item in labels.items] if "ids" in form.holds else names
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,20 @@ from facekit.options.reading import ReadOptions
 MOST_LISTED = 30
 FIELDS = ("subject", "rater", "trial", "dataset", "split", "object_class")
 Box = tuple[float, float, float, float]
+
+
+class PointLists(NamedTuple):
+    """How a file of Slicer's divides its points. Its labels may be blank, repeated or only a count.
+
+    Attributes:
+        title: The name of the file or, in a scene, of its node.
+        sizes: Each list's type (Fiducial, Curve or ClosedCurve) and number of points.
+        in_scene: A scene has told whose file it is.
+    """
+
+    title: str
+    sizes: tuple[tuple[str, int], ...]
+    in_scene: bool = False
 
 
 @dataclass
@@ -35,7 +49,8 @@ class Markup:
         fields: Any of `FIELDS`.
         extra: Other attributes. A key that starts with `_` is for one format's writer, and no other shows it.
         space: `RAS` or `LPS`, where the file says.
-        micrometres: The file says that these are its units.
+        units: What Slicer showed after lengths when it saved the file.
+        surface_sliding: The names of the semilandmarks of its patches.
     """
 
     id: str
@@ -53,7 +68,9 @@ class Markup:
     extra: dict[str, Any] = field(default_factory=dict)
     point_extra: dict[str, Sequence] = field(default_factory=dict)
     space: str = ""
-    micrometres: bool = False
+    units: str = "mm"
+    lists: PointLists | None = None
+    surface_sliding: tuple[str, ...] = ()
     crowd: bool = False
     file: Path = Path()
     found: Path | None = None
@@ -67,6 +84,8 @@ class Reading:
         carried: What an export's summary.json holds about these files, if facekit wrote them.
         mirror: Mirror pairs that the files state.
         extra: Fields of the whole set.
+        archives: The archive of each folder that was unpacked.
+        on_surface: The scans that were opened already, and on which their labels lie.
         classes: The classes that the files state, by name.
     """
 
@@ -76,6 +95,8 @@ class Reading:
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     ignored: Counter[str] = field(default_factory=Counter)
+    archives: dict[Path, Path] = field(default_factory=dict)
+    on_surface: set[Path] = field(default_factory=set)
     mirror: list[tuple[str, str]] = field(default_factory=list)
     extra: dict[str, Any] = field(default_factory=dict)
     classes: dict[str, ObjectClass] = field(default_factory=dict)
@@ -121,6 +142,7 @@ class Writing:
         home: Where that folder will lie in the end; paths to media start there.
         stem: The name of the file, for a format that has one for the whole set.
         names: For each item, a name that no other has: its file's stem, if it gets a file of its own.
+        parts: For `Format.finish`: the rows that were written under each stem.
         counts: What the writer had to change or leave out.
     """
 
@@ -128,6 +150,7 @@ class Writing:
     home: Path
     stem: str = "labels"
     names: Sequence[str] = ()
+    parts: dict[str, list[int]] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
 
@@ -156,6 +179,7 @@ class Format:
         flagged: It marks missing points itself, so no position is taken for a placeholder.
         bundled: Its trainer wants copies of the photos in `images/SPLIT`, and the labels in `labels/SPLIT`.
         stored_frame: Its consumer ignores a photo's EXIF turn.
+        shapes_only: Its consumers analyse the coordinates as lengths, and never open a photo or scan.
         finish: Writes the files that belong to all splits together.
     """
 
@@ -173,6 +197,7 @@ class Format:
     flagged: bool = False
     bundled: bool = False
     stored_frame: bool = False
+    shapes_only: bool = False
     finish: Callable[[LabelSet, Writing], None] | None = None
 
 

@@ -28,7 +28,9 @@ def _read(path: Path, reading: Reading) -> Iterator[Markup]:
     lines.end()
     points = np.reshape(rows, (-1, 3))
     points[(points == MISSING).all(1)] = np.nan
-    yield Markup(path.stem, points, tuple(names), curves=tuple(open_or_closed(tuple(on)) for on in curves.values()))
+    along = tuple(open_or_closed(tuple(on)) for on in curves.values())
+    patches = tuple(name for name in names if re.fullmatch(r"P\d{3}-\d{3}", name))
+    yield Markup(path.stem, points, tuple(names), curves=along, surface_sliding=patches)
 
 
 def _write(labels: LabelSet, writing: Writing) -> None:

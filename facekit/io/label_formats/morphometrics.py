@@ -1,12 +1,9 @@
-"""What the formats of geometric morphometrics share: one order of points, a file of names, and geomorph's sliders."""
+"""What the formats of geometric morphometrics share: one order of points, curves, and a file of names."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from facekit.io.export.spreadsheet import write_columns
 from facekit.io.label_formats.format import Reading, Writing
 from facekit.io.reading.text import read_text
 from facekit.labels import Curve, LabelSet
@@ -36,11 +33,3 @@ def names_beside(path: Path, reading: Reading) -> tuple[str, ...] | None:
 
 def write_names(labels: LabelSet, writing: Writing) -> None:
     writing.text(writing.stem + NAMES, (" ".join(name.split()) for name in labels.scheme.names))
-
-
-def write_sliders(labels: LabelSet, writing: Writing) -> None:
-    """The table that geomorph's `gpagen(curves = )` takes. It counts from 1, and a curve's ends cannot slide."""
-    index = labels.scheme.index
-    triples = ((before, name, after) for name, (before, after) in labels.scheme.tangent_neighbours().items())
-    if rows := [[index[name] + 1 for name in triple] for triple in triples if len(set(triple)) == 3]:
-        write_columns(["before", "slide", "after"], list(np.transpose(rows)), writing.folder / "sliders.csv")

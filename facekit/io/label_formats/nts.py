@@ -8,7 +8,8 @@ import numpy as np
 
 from facekit.errors import InputError
 from facekit.io.label_formats.format import Format, Markup, Reading, Writing
-from facekit.io.label_formats.morphometrics import write_names, write_sliders
+from facekit.io.label_formats.geomorph import write_indices
+from facekit.io.label_formats.morphometrics import write_names
 from facekit.io.reading.text import Lines, count, number, read_text, spelt, word
 from facekit.labels import LabelSet
 
@@ -44,12 +45,18 @@ def _read(path: Path, reading: Reading) -> Iterator[Markup]:
 
 
 def _write(labels: LabelSet, writing: Writing) -> None:
-    flag = "0" if labels.placed.all() else f"1 {MISSING}"
+    # geomorph takes for missing any value whose whole part holds the code's digits, and a quote starts a comment.
+    missing, wholes = MISSING, " ".join(map(str, np.unique(labels.points[labels.placed].astype(np.int64)).tolist()))
+    while missing in wholes:
+        missing += "9"
+    flag = "0" if labels.placed.all() else f"1 {missing}"
     header = f"1 {len(labels)}L {labels.points[0].size} {flag} dim={labels.dimension}"
-    names = (re.sub("^[\"'#]", "_", word(name)) for name in writing.names)
-    rows = (spelt(point, missing=MISSING) for point in labels.points.reshape(-1, labels.dimension).tolist())
+    names = (re.sub("^#|[\"']", "_", word(name)) for name in writing.names)
+    rows = (spelt(point, missing=missing) for point in labels.points.reshape(-1, labels.dimension).tolist())
     writing.text(f"{writing.stem}.nts", [header, *names, *rows])
     write_names(labels, writing)
 
 
-FORMAT = Format("nts", (".nts", ".dta"), "", _read, _write, dimensions=(2, 3), first=1, finish=write_sliders)
+FORMAT = Format(
+    "nts", (".nts", ".dta"), "", _read, _write, dimensions=(2, 3), first=1, shapes_only=True, finish=write_indices
+)

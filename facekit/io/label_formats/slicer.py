@@ -1,4 +1,4 @@
-"""3D Slicer's markups: .mrk.json, and the older .fcsv."""
+"""3D Slicer's markups: .mrk.json, the older .fcsv, and scenes of those."""
 
 import csv
 import json
@@ -12,9 +12,10 @@ import numpy as np
 
 from facekit.errors import InputError
 from facekit.io.export.spreadsheet import guard, unguard
-from facekit.io.label_formats.format import Format, Markup, Reading, Writing
-from facekit.io.label_formats.morphometrics import open_or_closed, write_sliders
-from facekit.io.reading.frames import RAS_TO_LPS, in_file_space
+from facekit.io.label_formats import slicer_scene
+from facekit.io.label_formats.format import Format, Markup, PointLists, Reading, Writing
+from facekit.io.label_formats.geomorph import write_indices
+from facekit.io.reading.frames import in_file_space, in_space
 from facekit.io.reading.text import keyword, number, read_json, read_text, spelt
 from facekit.labels import Curve, LabelSet, Visibility
 
@@ -23,6 +24,7 @@ SCHEMA = (
     "markups-schema-v1.0.3.json#"
 )
 _COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
+_SLICER3_COLUMNS = "label,x,y,z,sel,vis"
 _SPACES = {"RAS": "RAS", "0": "RAS", "LPS": "LPS", "1": "LPS"}
 _STATES = ("undefined", "preview", "defined", "missing")  # In the order of their codes in a .fcsv.
 _STATE_OF = {Visibility.UNLABELLED: "undefined", Visibility.ABSENT: "missing"}
@@ -36,33 +38,39 @@ class _Point(NamedTuple):
 
 
 def _read(path: Path, reading: Reading) -> Iterator[Markup]:
+    if path.suffix.lower() in slicer_scene.SUFFIXES:
+        yield from slicer_scene.read_scene(path, reading, _read_markups)
+    else:
+        yield _read_markups(path, reading)
+
+
+def _read_markups(path: Path, reading: Reading) -> Markup:
+    """One file's point lists, and then its curves."""
+    stem = re.sub(r"(?i)\.mrk$", "", path.stem)
     if path.suffix.lower() == ".fcsv":
         space, points = _read_fcsv(read_text(path, reading))
-        yield replace(_markup(path.stem, points, [], reading), space=space)
-        return
-    lists = [one for one in read_json(path)["markups"] if one.get("controlPoints")]
-    wanted = [one for one in lists if one.get("type", "Fiducial") in ("Fiducial", "Curve", "ClosedCurve")]
-    reading.ignored += {"lines, angles, planes and regions": len(lists) - len(wanted)}
-    frames = [(_space(one.get("coordinateSystem", "LPS")), _in_micrometres(one)) for one in wanted]
-    space, small = frames[0] if frames else ("LPS", False)
-    points, curves = [], []
-    for one, frame in zip(wanted, frames, strict=True):
-        factor = (1 if frame[0] == space else RAS_TO_LPS) * 1000.0 ** (small - frame[1])
-        own = [_control_point(point, factor) for point in one["controlPoints"]]
-        if one.get("type", "Fiducial") == "Fiducial":
-            points += own
-        else:
-            curves.append((own, one["type"] == "ClosedCurve"))
-    stem = re.sub(r"(?i)\.mrk$", "", path.stem)
-    yield replace(_markup(stem, points, curves, reading), space=space, micrometres=small)
+        return replace(_markup(stem, [("Fiducial", points)], reading), space=space)
+    stated = [one for one in read_json(path)["markups"] if one.get("controlPoints")]
+    wanted = [one for one in stated if one.get("type", "Fiducial") in ("Fiducial", "Curve", "ClosedCurve")]
+    reading.ignored += {"lines, angles, planes and regions": len(stated) - len(wanted)}
+    spaces = [_space(one.get("coordinateSystem") or "LPS") for one in wanted] or ["LPS"]
+    lists = [
+        (one.get("type", "Fiducial"), [_control_point(point, space, spaces[0]) for point in one["controlPoints"]])
+        for one, space in zip(wanted, spaces, strict=False)
+    ]
+    lists.sort(key=lambda one: one[0] != "Fiducial")
+    units = (wanted[0].get("coordinateUnits") if wanted else None) or "mm"
+    units = units[0] if isinstance(units, list) else units  # The list is a code, its scheme and its meaning.
+    return replace(_markup(stem, lists, reading), space=spaces[0], units=str(units))
 
 
-def _control_point(point: dict[str, Any], factor: Any) -> _Point:
+def _control_point(point: dict[str, Any], space: str, wanted: str) -> _Point:
     state = keyword(point.get("positionStatus", "defined"), _STATES, "a positionStatus")
     position = np.array(point["position"] if state == "defined" else [np.nan] * 3, dtype=np.float64)
     if position.shape != (3,):
         raise InputError(f"the position of {point.get('label', 'a point')} needs three numbers.")
-    return _Point(str(point.get("label") or "").strip(), position * factor, state, point.get("description") or "")
+    label = "" if point.get("label") is None else str(point["label"]).strip()
+    return _Point(label, in_space(position, space, wanted).tolist(), state, point.get("description") or "")
 
 
 def _space(name: object) -> str:
@@ -71,21 +79,16 @@ def _space(name: object) -> str:
     return space
 
 
-def _in_micrometres(markups: dict[str, Any]) -> bool:
-    units = markups.get("coordinateUnits", "mm")
-    if (units := units[0] if isinstance(units, list) else units) not in ("mm", "um"):
-        raise InputError(f"its units are {units}. Save it in mm or um.")
-    return units == "um"
-
-
 def _read_fcsv(text: str) -> tuple[str, list[_Point]]:
-    """Files older than the CoordinateSystem line are in RAS."""
+    """Without a CoordinateSystem line, Slicer takes a file for LPS if it has a version line, and else for RAS."""
     header = {key.lower(): value for key, value in re.findall(r'(?m)^"?#\s*(\w+)\s*=\s*(.*?)[",\s]*$', text)}
-    columns = [name.strip('" ') for name in header.get("columns", _COLUMNS).lower().split(",")]
+    versioned = re.search(r"(?i)Markups fiducial file version", text)
+    rows = [(line, row) for line, row in enumerate(text.split("\n"), 1) if row.strip(", \t")]
+    rows = [(line, row) for line, row in rows if not row.lstrip('" ').startswith("#")]
+    usual = _COLUMNS if versioned or not rows or rows[0][1].count(",") > 5 else _SLICER3_COLUMNS
+    columns = [name.strip('" ') for name in header.get("columns", usual).lower().split(",")]
     points = []
-    for line, row in enumerate(text.split("\n"), 1):
-        if not row.strip(", \t") or row.lstrip('" ').startswith("#"):
-            continue
+    for line, row in rows:
         cells = next(csv.reader([row]))
         try:
             if len(cells) <= max(map(columns.index, ("x", "y", "z", "label"))):
@@ -96,34 +99,18 @@ def _read_fcsv(text: str) -> tuple[str, list[_Point]]:
         except InputError as error:
             raise InputError(f"line {line}: {error}") from error
         points.append(_Point(unguard(field["label"]), position, state, unguard(field.get("desc", ""))))
-    return _space(header.get("coordinatesystem", "RAS")), points
+    return _space(header.get("coordinatesystem", "LPS" if versioned else "RAS")), points
 
 
-def _are_names(points: Sequence[_Point]) -> bool:
-    """False for labels that are blank, repeated, or Slicer's own count, such as F-1, F-2."""
-    labels = [point.label for point in points]
-    counts = {match[1] for label in labels if (match := re.fullmatch(r".*-(\d+)", label))}
-    return all(labels) and len(set(labels)) == len(labels) and len(counts) < len(labels)
-
-
-def _markup(stem: str, points: list[_Point], curves: list[tuple[list[_Point], bool]], reading: Reading) -> Markup:
-    everything = [*points, *(point for own, _ in curves for point in own)]
-    named = bool(reading.carried) or _are_names(points)
-    names = [point.label if named else str(at) for at, point in enumerate(points, 1)]
-    lines = []
-    for position, (own, closed) in enumerate(curves, 1):
-        # A curve's length is in its points' names, so that curves which were sampled differently never mix.
-        on = [f"curve{position}_{at}of{len(own)}" for at in range(1, len(own) + 1)]
-        on = [point.label for point in own] if reading.carried or _are_names(own) else on
-        names += on
-        lines.append(open_or_closed(tuple(on), closed))
+def _markup(stem: str, lists: list[tuple[str, list[_Point]]], reading: Reading) -> Markup:
+    points = [point for _, own in lists for point in own]
     return Markup(
         stem,
-        np.reshape([point.position for point in everything], (-1, 3)),
-        tuple(names) if named or curves else None,
-        np.array([Visibility.ABSENT if point.state == "missing" else Visibility.VISIBLE for point in everything]),
-        curves=tuple(lines),
-        point_extra={"description": [point.description for point in everything]},
+        np.reshape([point.position for point in points], (-1, 3)),
+        tuple(point.label for point in points),
+        np.array([Visibility.ABSENT if point.state == "missing" else Visibility.VISIBLE for point in points], np.int8),
+        point_extra={"description": [point.description for point in points]},
+        lists=None if reading.carried else PointLists(stem, tuple((kind, len(own)) for kind, own in lists if own)),
     )
 
 
@@ -131,7 +118,12 @@ def _points(labels: LabelSet, row: int) -> tuple[str, dict[str, _Point]]:
     space, positions = in_file_space(labels.items[row], labels.points[row])
     notes = labels.point_extra["description"][row] if "description" in labels.point_extra else [""] * len(positions)
     fields = zip(labels.scheme.names, np.nan_to_num(positions).tolist(), labels.visibility[row], notes, strict=True)
-    return space, {n: _Point(n, at, _STATE_OF.get(flag, "defined"), str(note or "")) for n, at, flag, note in fields}
+    semis = labels.scheme.semilandmarks  # SlicerMorph tells them from fixed landmarks by these two descriptions.
+    usual = {name: "Semi" if name in semis else "Fixed" for name in labels.scheme.names} if semis else {}
+    return space, {
+        name: _Point(name, position, _STATE_OF.get(flag, "defined"), str(note or usual.get(name, "")))
+        for name, position, flag, note in fields
+    }
 
 
 def _write_json(labels: LabelSet, writing: Writing) -> None:
@@ -182,7 +174,7 @@ def _write_fcsv(labels: LabelSet, writing: Writing) -> None:
 
 FORMAT = Format(
     "slicer",
-    (".json", ".fcsv"),
+    (".json", ".fcsv", *slicer_scene.SUFFIXES),
     r'"(markups|controlPoints)"\s*:',
     _read,
     _write_json,
@@ -191,6 +183,6 @@ FORMAT = Format(
     holds=("names", "absent"),
     first=1,
     flagged=True,
-    finish=write_sliders,
+    finish=write_indices,
 )
 FCSV = replace(FORMAT, name="fcsv", suffixes=(".fcsv",), recognise="", write=_write_fcsv)

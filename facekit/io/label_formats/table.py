@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from facekit.errors import InputError
 from facekit.io.export.spreadsheet import write_columns
-from facekit.io.label_formats.format import FIELDS, Format, Markup, Reading, Writing, attributes, few
-from facekit.io.label_formats.table_layout import Layout, bare_header, layout_of
+from facekit.io.label_formats.format import FIELDS, Format, Markup, PointLists, Reading, Writing, attributes, few
+from facekit.io.label_formats.table_layout import Layout, bare_header, layout_of, plain_heading
 from facekit.io.reading.assemble import read_files
 from facekit.io.reading.cells import Cells, as_numbers, split_cells
 from facekit.io.reading.pairing import media_stem
@@ -23,9 +23,12 @@ from facekit.options.reading import ReadOptions
 
 _WORDS: dict[str, dict[str, int]] = {
     "status": {status.name.lower(): status for status in Status},
-    "visibility": {key: flag for flag in Visibility for key in (flag.name.lower(), str(flag.value))},
+    "visibility": {key: flag for flag in Visibility for key in (flag.name.lower(), f"{flag:d}", f"{flag:.1f}")},
 }
 _BARE = rf"\s*({NUMBER}([,;\t ] *{NUMBER}){{1,2}}\s*\n){{3}}"
+_YES_OR_NO = {"1": True, "1.0": True, "true": True, "yes": True, "0": False, "0.0": False, "false": False, "no": False}
+# The headings of a column that names each item's photo or scan. facekit writes the first.
+_MEDIA = {2: ("photo", "image", "file", "filename", "imagefile", "path"), 3: ("mesh", "file", "filename", "path")}
 _TOTALS = ("total", "sum", "mean", "average")
 
 
@@ -34,13 +37,14 @@ def read_table(path: Path, options: ReadOptions) -> LabelSet:
     return read_files(FORMAT, [path], Reading(path, replace(options, missing="none")))
 
 
-def write_table(labels: LabelSet, path: Path, status: bool = False) -> None:
+def write_table(labels: LabelSet, path: Path, status: bool = False, writing: Writing | None = None) -> None:
     """Write a long table. Columns beyond scan, subject, landmark and the axes appear only if they have values.
 
     Args:
         status: Also write `status` and `radius90`, if some point is not simply given.
+        writing: The export that the table is a part of. It then names the photos, and the scans that no id names.
     """
-    per_item, per_point = _item_columns(labels), dict(labels.point_extra)
+    per_item, per_point = item_columns(labels, writing), dict(labels.point_extra)
     if np.isin(labels.visibility, (Visibility.HIDDEN, Visibility.ABSENT)).any():
         per_point["visibility"] = np.array([flag.name.lower() for flag in Visibility], object)[labels.visibility]
     if status and ((labels.placed & (labels.status != Status.GIVEN)).any() or np.isfinite(labels.radius90).any()):
@@ -61,7 +65,7 @@ def write_table(labels: LabelSet, path: Path, status: bool = False) -> None:
 
 def _write_wide(labels: LabelSet, writing: Writing) -> None:
     named = {"scan": [item.id for item in labels.items], "subject": [item.subject for item in labels.items]}
-    named |= _item_columns(labels)
+    named |= item_columns(labels, writing)
     axes = [f"{name}_{axis}" for name in labels.scheme.names for axis in "xyz"[: labels.dimension]]
     columns = [*map(_objects, named.values()), *labels.points.reshape(len(labels), -1).T]
     write_columns([*named, *axes], columns, writing.folder / f"{writing.stem}.csv")
@@ -71,11 +75,17 @@ def _objects(values: Iterable[object]) -> NDArray[np.object_]:
     return np.fromiter(values, object)
 
 
-def _item_columns(labels: LabelSet) -> dict[str, list[Any]]:
+def item_columns(labels: LabelSet, writing: Writing | None = None) -> dict[str, list[Any]]:
+    """The columns that have one value for each item, but for its id."""
     columns = {name: [getattr(item, name) for item in labels.items] for name in FIELDS[1:]}
     columns = {name: values for name, values in columns.items() if any(values)}
+    if writing:
+        links = [writing.link(item) if item.media or "_media" in item.extra else "" for item in labels.items]
+        stems = (media_stem(Path(link).name, 3) for link in links)
+        if any(link and stem != item.id for link, stem, item in zip(links, stems, labels.items, strict=True)):
+            columns[_MEDIA[labels.dimension][0]] = links
     for name in dict.fromkeys(name for item in labels.items for name in attributes(item)):
-        heading = f"{name}_" if name in ("scan", "landmark", "x", "y", "z", *FIELDS) else name
+        heading = f"{name}_" if name in ("scan", "landmark", "x", "y", "z", *FIELDS, *columns) else name
         columns[heading] = [item.extra.get(name) for item in labels.items]
     return columns
 
@@ -103,18 +113,22 @@ def _read(path: Path, reading: Reading) -> Iterator[Markup]:
         if column not in taken and any(cells := [row[column] for row in table.rows])
     }
     flags = _flags(known, others, table)
+    media = _media(others, points.shape[-1]) or known.get("scan") or known.get("subject") or [""] * len(table.rows)
     if "" not in layout.axes:
         reading.extra["table"] = "wide"
         for row in range(len(table.rows)):
-            markup = _markup(known, row, str(row + 1), points[row], layout)
+            markup = _markup(known, row, str(row + 1), points[row], layout, media[row])
             markup.names = tuple(layout.axes)
             markup.extra |= {name: cells[row] for name, cells in others.items() if cells[row]}
             yield markup
         return
-    groups = _groups(known, table, path, reading)
+    from_slicer = bool(layout.space) and "landmark" in known and known.keys() <= {"landmark", "defined"}
+    groups = _groups(known, table, path, reading, from_slicer)
     shared = [name for name, cells in others.items() if all(len({cells[r] for r in rows}) == 1 for rows in groups)]
+    shared = [name for name in shared if name != "description" or not {"Fixed", "Semi"} & set(others[name])]
     for rows in groups:
-        markup = _markup(known, rows[0], path.stem, points[rows, 0], layout)
+        markup = _markup(known, rows[0], path.stem, points[rows, 0], layout, media[rows[0]])
+        markup.lists = PointLists(path.stem, (("Fiducial", len(rows)),)) if from_slicer else None
         markup.names = tuple(known["landmark"][row] for row in rows) if "landmark" in known else None
         for name in FIELDS:
             if len(values := {known[name][row] for row in rows if name in known} - {""}) > 1:
@@ -184,10 +198,18 @@ def _flags(known: dict[str, list[str]], others: dict[str, list[str]], table: Cel
     flags: dict[str, NDArray] = {}
     for name, words in _WORDS.items():
         usual = Status.GIVEN if name == "status" else Visibility.VISIBLE
-        if {cell.lower() for cell in known.get(name, ["?"])} <= {"", *words}:
-            flags[name] = np.array([words.get(cell.lower(), usual) for cell in known[name]])
+        cells = [cell.lower() for cell in known.get(name, ["?"])]
+        if name == "visibility" and set(cells) <= {"", *_YES_OR_NO}:  # Only a 2 among them shows COCO's flags.
+            flags[name] = np.where([_YES_OR_NO.get(cell, True) for cell in cells], usual, Visibility.HIDDEN)
+        elif set(cells) <= {"", *words}:
+            flags[name] = np.array([words.get(cell, usual) for cell in cells])
         elif name in known:
             others[name] = known[name]
+    if {cell.lower() for cell in known.get("defined", ["?"])} <= {"", *_YES_OR_NO}:
+        defined = [_YES_OR_NO.get(cell.lower(), True) for cell in known["defined"]]
+        flags["visibility"] = np.where(defined, flags.get("visibility", Visibility.VISIBLE), Visibility.UNLABELLED)
+    elif "defined" in known:
+        others["defined"] = known["defined"]
     if "status" in flags:
         absent = flags["status"] == Status.ABSENT
         flags["visibility"] = np.where(absent, Visibility.ABSENT, flags.get("visibility", Visibility.VISIBLE))
@@ -199,13 +221,23 @@ def _flags(known: dict[str, list[str]], others: dict[str, list[str]], table: Cel
     return flags
 
 
-def _groups(known: dict[str, list[str]], table: Cells, path: Path, reading: Reading) -> list[list[int]]:
+def _media(others: dict[str, list[str]], dimension: int) -> list[str] | None:
+    """The cells of a column that names photos or scans. facekit's own column is taken out, since exports renew it."""
+    for name, cells in others.items():
+        if plain_heading(name) in _MEDIA[dimension] and all(media_stem(c, dimension) != c for c in set(cells) - {""}):
+            return others.pop(name) if name == _MEDIA[dimension][0] else cells
+    return None
+
+
+def _groups(known: dict[str, list[str]], table: Cells, path: Path, reading: Reading, by_order: bool) -> list[list[int]]:
     """The rows of each markup of a long table."""
     blank = [""] * len(table.rows)
     owners = known.get("scan") or known.get("subject") or [path.stem] * len(blank)
+    # Slicer's own table may leave labels blank, or repeat them.
+    names = range(1, len(blank) + 1) if by_order or "landmark" not in known else known["landmark"]
     keys = zip(owners, known.get("rater", blank), known.get("trial", blank), strict=True)
     groups: dict[tuple[str, str, str], dict[object, int]] = defaultdict(dict)
-    for row, (key, name) in enumerate(zip(keys, known.get("landmark") or range(1, len(blank) + 1), strict=True)):
+    for row, (key, name) in enumerate(zip(keys, names, strict=True)):
         if not (key[0] and name):
             reading.problems.append(f"{path}, line {table.lines[row]}: names no {'landmark' if key[0] else 'scan'}.")
         elif (first := groups[key].setdefault(name, row)) != row:
@@ -219,16 +251,18 @@ def _groups(known: dict[str, list[str]], table: Cells, path: Path, reading: Read
     return [list(rows.values()) for rows in groups.values()]
 
 
-def _markup(known: dict[str, list[str]], row: int, fallback: str, points: NDArray, layout: Layout) -> Markup:
+def _markup(
+    known: dict[str, list[str]], row: int, fallback: str, points: NDArray, layout: Layout, media: str
+) -> Markup:
     name = (known.get("scan") or known.get("subject") or {row: ""})[row] or fallback
     markup = Markup(name, points, space=known["space"][row] if "space" in known else layout.space)
     markup.fields = {field: known[field][row] for field in FIELDS if field in known and known[field][row]}
-    markup.media = name if media_stem(name, points.shape[-1]) != name else None
+    markup.media = media if media_stem(media, points.shape[-1]) != media else None
     return markup
 
 
 def _write_long(labels: LabelSet, writing: Writing) -> None:
-    write_table(labels, writing.folder / f"{writing.stem}.csv", status=True)
+    write_table(labels, writing.folder / f"{writing.stem}.csv", status=True, writing=writing)
 
 
 def _recognise(head: str) -> bool:

@@ -16,7 +16,9 @@ HEADINGS = {
     "subject": ("subject", "subjectid"),
     "rater": ("rater", "observer", "operator"),
     "trial": ("trial", "replicate", "repeat"),
-    **{name: (name,) for name in ("dataset", "split", "space", "status", "visibility", "radius90")},
+    "object_class": ("objectclass",),
+    "visibility": ("visibility", "visible"),
+    **{name: (name,) for name in ("dataset", "split", "space", "status", "radius90", "defined")},
 }
 _WIDE = (
     re.compile(r"(?P<name>.+?)[ _.:-]?(?P<axis>[xyz])", re.IGNORECASE),
@@ -32,17 +34,34 @@ class Layout(NamedTuple):
     space: str = ""
 
 
-def layout_of(header: Sequence[str]) -> Layout | None:
-    """None where the row names no coordinates."""
-    bare = [re.sub(r"\s*[(\[][^()\[\]]*[)\]]$|[ _](mm|cm|um|px)$", "", cell) for cell in header]
-    plain = [re.sub(r"[\s_.#-]", "", cell.lower()) for cell in bare]
-    known = {
+def plain_heading(cell: str) -> str:
+    """A last underscore stays: facekit adds one to a user's column that has the name of one of its own."""
+    return re.sub(r"[\s.#-]|_(?!$)", "", _without_unit(cell).lower())
+
+
+def known_columns(header: Sequence[str]) -> dict[str, int]:
+    """The column of each of `HEADINGS` that a table has."""
+    plain = list(map(plain_heading, header))
+    return {
         key: plain.index(found[0]) for key, names in HEADINGS.items() if (found := [n for n in names if n in plain])
     }
+
+
+def _without_unit(cell: str) -> str:
+    return re.sub(r"\s*[(\[][^()\[\]]*[)\]]$|[ _](mm|cm|um|px)$", "", cell)
+
+
+def layout_of(header: Sequence[str]) -> Layout | None:
+    """None where the row names no coordinates."""
+    bare, plain, known = list(map(_without_unit, header)), list(map(plain_heading, header)), known_columns(header)
     for axes, space in (("xyz", ""), ("xy", ""), ("ras", "RAS"), ("lps", "LPS")):
         if all(axis in plain for axis in axes):
             if repeated := [name for name in (*axes, "scan", "landmark") if plain.count(name) > 1]:
                 raise InputError(f"has two columns named {repeated[0]}. Remove or rename one.")
+            if space and "visibility" in known and plain[known["visibility"]] == "visible":
+                del known["visibility"]  # In Slicer's table it only says whether a point is drawn.
+            if not plain[0] and not known.keys() & {"scan", "landmark"}:
+                known["landmark"] = 0  # R's row names.
             return Layout(known, {"": [plain.index(axis) for axis in axes]}, space)
     best: dict[str, dict[str, int]] = {}
     for pattern in _WIDE:

@@ -1,6 +1,5 @@
 """The TPS files of tpsDig and geomorph. On photos, y points up."""
 
-import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,9 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from facekit.errors import InputError
-from facekit.io.label_formats.format import Format, Markup, Reading, Writing, stem_of
-from facekit.io.label_formats.morphometrics import names_beside, open_or_closed, write_names, write_sliders
+from facekit.io.label_formats.format import Format, Markup, Reading, Writing, few, stem_of
+from facekit.io.label_formats.geomorph import write_analysis
+from facekit.io.label_formats.morphometrics import names_beside, open_or_closed, write_names
+from facekit.io.media.meshes import LARGEST
 from facekit.io.reading.text import Lines, count, number, read_text, spelt
+from facekit.io.reading.tps_frame import scale_of
 from facekit.labels import LabelSet
 
 _START = re.compile(r"(?im)^(?=[ \t]*LM3?[ \t]*=)")
@@ -60,7 +62,7 @@ def _record(lines: Lines, fallback: str, reading: Reading) -> Markup:
             start = sum(map(len, blocks)) + 1
             blocks.append(lines.points(count(value, "points"), widths))
             curves.append(open_or_closed(tuple(str(start + at) for at in range(len(blocks[-1])))))
-        elif key == "SCALE" and not 0 < number(value) < math.inf:
+        elif key == "SCALE" and not 0 < number(value) < LARGEST:
             raise InputError(f"line {lines.at}: SCALE= needs a positive number. Give one, or remove the line.")
         elif value:
             fields |= {"tps_scale": number(value)} if key == "SCALE" else {key.lower(): value}
@@ -71,11 +73,10 @@ def _record(lines: Lines, fallback: str, reading: Reading) -> Markup:
 
 
 def _write(labels: LabelSet, writing: Writing) -> None:
-    scaled = [_positive(item.extra.get("tps_scale")) for item in labels.items]
-    if any(scaled) and not all(scaled):
-        writing.warnings.append(
-            f"{scaled.count(None)} records have no scale, so none has SCALE=: geomorph rescales all records or none."
-        )
+    scales = [scale_of(item) for item in labels.items]
+    if any(scales) and not all(scales):
+        lacking = few(item.id for item, scale in zip(labels.items, scales, strict=True) if not scale)
+        writing.warnings.append(f"There is no SCALE= for {lacking}, whose sizes may be in other units than the rest.")
     lines = []
     for row, (item, name) in enumerate(zip(labels.items, writing.names, strict=True)):
         lines += [f"LM{'3' * (labels.dimension == 3)}={len(labels.scheme)}"]
@@ -83,18 +84,11 @@ def _write(labels: LabelSet, writing: Writing) -> None:
         if labels.dimension == 2 and (item.media or "_media" in item.extra):
             lines.append(f"IMAGE={writing.link(item)}")
         lines.append(f"ID={name}")
-        lines += [f"SCALE={scaled[row]!r}"] if all(scaled) else []
+        lines += [f"SCALE={scales[row]!r}"] if scales[row] else []
         notes = (key for key in ("comment", "variables") if key in item.extra)
         lines += [f"{key.upper()}={' '.join(str(item.extra[key]).split())}" for key in notes]
     writing.text(f"{writing.stem}.tps", lines)
     write_names(labels, writing)
-
-
-def _positive(value: object) -> float | None:
-    try:
-        return scale if (scale := number(str(value))) > 0 else None
-    except InputError:
-        return None
 
 
 FORMAT = Format(
@@ -106,5 +100,6 @@ FORMAT = Format(
     dimensions=(2, 3),
     coordinates="y_up",
     first=1,
-    finish=write_sliders,
+    shapes_only=True,
+    finish=write_analysis,
 )

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,9 +12,11 @@ import numpy as np
 from facekit.errors import InputError
 from facekit.io.export.carried import restore
 from facekit.io.label_formats.format import Format, Markup, Reading, few
+from facekit.io.media.meshes import LARGEST
 from facekit.io.reading.frames import into_photos, into_scans
 from facekit.io.reading.pairing import media_stem, pair
 from facekit.io.reading.placeholders import find_placeholders
+from facekit.io.reading.point_lists import join_lists
 from facekit.io.reading.point_names import settle_names
 from facekit.labels import Item, LabelSet, ObjectClass, Scheme, Status, Visibility
 from facekit.labels.classes import with_absent
@@ -41,6 +44,8 @@ def read_files(form: Format, files: Sequence[Path], reading: Reading) -> LabelSe
     if reading.carried:
         restore(markups, form, reading)
     pair(markups, form, dimension, reading)
+    if any(markup.lists for markup in markups):
+        markups = join_lists(markups, reading)
     _settle_splits(markups, reading)
     _settle_ids(markups, form, dimension, reading)
     scheme = _settle_classes(markups, form, reading)
@@ -128,14 +133,34 @@ def _dimension(markups: Sequence[Markup], reading: Reading) -> int:
             markup.points = np.empty((0, dimension))
         elif markup.points.shape[1] != dimension:
             reading.problems.append(f"{markup.file}: {markup.id} is not in {dimension}D, as the others are.")
-        elif np.isinf(markup.points).any() or not np.isfinite(markup.box or 0).all():
-            reading.problems.append(f"{markup.file}: {markup.id} has a coordinate that is not finite.")
+        elif problem := _impossible(markup, reading.options.missing):
+            reading.problems.append(f"{markup.file}: {problem}")
+            markup.points = np.full_like(markup.points, np.nan)
         elif (gaps := np.isnan(markup.points)).any() and (halves := gaps.any(1) & ~gaps.all(1)).any():
             reading.problems.append(
                 f"{markup.file}: point {halves.argmax() + 1} of {markup.id} has only some of its coordinates. "
                 "Give all of them, or none."
             )
     return dimension
+
+
+def _impossible(markup: Markup, missing: str) -> str:
+    """What to say of a value that no measurement could have, unless it is the user's mark for a missing point."""
+    if markup.box and not all(abs(value) < LARGEST for value in markup.box):
+        return f"the box of {markup.id} is {markup.box}, which no photo could hold. Mend or remove it."
+    if not (huge := np.abs(markup.points) >= LARGEST).any():
+        return ""
+    with suppress(ValueError):
+        huge &= ~(markup.points == float(missing)).all(1, keepdims=True)
+    for row, axis in np.argwhere(huge):
+        name, value = (markup.names and markup.names[row]) or f"point {row + 1}", markup.points[row, axis]
+        cure = (
+            f"If it marks a missing point, give --missing={value}."
+            if huge[row].all()
+            else "Mend it, or leave it empty."
+        )
+        return f"{name} of {markup.id} has {'xyz'[axis]} = {value:g}, which no measurement could have. {cure}"
+    return ""
 
 
 def _settle_splits(markups: Sequence[Markup], reading: Reading) -> None:
@@ -158,7 +183,12 @@ def _settle_ids(markups: Sequence[Markup], form: Format, dimension: int, reading
     if form.unit == "item" and not reading.carried:
         for markup in markups:
             markup.extra["_stem"] = markup.id
-            if dimension == 3 and markup.found and markup.found.is_file():
+            if (
+                dimension == 3
+                and markup.found
+                and markup.found.is_file()
+                and not (markup.lists and markup.lists.in_scene)
+            ):
                 markup.id = media_stem(markup.found.name, dimension)
     groups = defaultdict(list)
     for markup in markups:

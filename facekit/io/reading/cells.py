@@ -29,11 +29,11 @@ class Cells(NamedTuple):
     separator: str
 
 
-def split_cells(text: str, is_first: Callable[[list[str]], bool]) -> Cells | None:
+def split_cells(text: str, is_first: Callable[[list[str]], bool], separators: str = SEPARATORS) -> Cells | None:
     """Split from the first row that `is_first` accepts, under whichever separator; None if there is no such row."""
     head = text[: 2**20].split("\n")
     for start, line in enumerate(islice(head, MOST_TITLE_ROWS)):
-        for separator in SEPARATORS:
+        for separator in separators:
             first = _clean(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
             if any(first) and is_first(first):
                 body = io.StringIO(text.split("\n", start + 1)[-1] if start + 1 < len(head) else "")
@@ -43,8 +43,19 @@ def split_cells(text: str, is_first: Callable[[list[str]], bool]) -> Cells | Non
                     if any(row):
                         rows.append(row)
                         lines.append(start + 1 + reader.line_num)
-                return Cells(first, rows, lines, separator)
+                return _with_row_names(Cells(first, rows, lines, separator))
     return None
+
+
+def _with_row_names(table: Cells) -> Cells:
+    """R's write.table gives the column of row names no heading. A decimal comma in each row would look the same."""
+    header = table.first[: max(column for column, cell in enumerate(table.first) if cell) + 1]
+    if not table.rows or not all(any(row[len(header) :]) and not any(row[len(header) + 1 :]) for row in table.rows):
+        return table
+    names = [row[0] for row in table.rows]
+    counted = names == [str(number + 1) for number in range(len(names))] and len(names) > 1
+    split_number = table.separator == "," and not counted and not any("." in cell for cell in table.rows[0][1:])
+    return table if split_number or len(set(names)) < len(names) else table._replace(first=["", *header])
 
 
 def as_numbers(cells: Sequence[str], separator: str) -> tuple[NDArray[np.float64], dict[int, str]]:

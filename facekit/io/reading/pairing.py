@@ -152,6 +152,8 @@ class _Index:
         exact = len(stems)
         if self.form.unit == "item":
             stems += [markup.id[: cut.start()] for cut in re.finditer(r"[_\-. ]", markup.id)][::-1]
+        if self.form.unit == "item" and self.dimension == 3 and self.reading.path in markup.file.parent.parents:
+            stems.append(markup.file.parent.name)  # A folder for each specimen.
         for position, stem in enumerate(stems):
             if candidates := self.files.get(_folded(stem)):
                 found = self._choose(candidates, markup, [*markup.file.parent.parts, *folders], name, stem)
