@@ -35,6 +35,12 @@ def groups_of(labels: LabelSet, column: str) -> list[str]:
     return [row[matches[0]] for row in rows]
 
 
+def group_columns(labels: LabelSet) -> dict[str, list[str]]:
+    """Each item's value in every column that `groups_of` accepts."""
+    rows = [_cells(item) for item in labels.items]
+    return {name: [row[name] for row in rows] for name in (rows or [{}])[0] if all(name in row for row in rows)}
+
+
 def _cells(item: Item) -> dict[str, str]:
     """The item's single values, as text. Names that start with an underscore are the readers' own."""
     extra = {name: value for name, value in item.extra.items() if not name.startswith("_")}
