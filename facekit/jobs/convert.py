@@ -66,6 +66,11 @@ def run(options: ConvertOptions) -> Conversion:
         splits = splits_of_paths([Path(path.resolve().name) for path in paths], options.splits_by_name)
         labels = merge([_in_split(one, split) for one, split in zip(sets, splits, strict=True)])
         labels = with_covariates(labels, options)
+        if options.merge:
+            from facekit.jobs.shared_landmarks import compare_shared_landmarks  # A plain conversion needs no SciPy.
+
+            shared = compare_shared_landmarks(sets)
+            labels = replace(labels, warnings=(*labels.warnings, *shared.warnings))
         copies = [FOLDERS[labels.dimension][0]] if options.copy_media or form.bundled else []
         output.reserve(copies, files_of(sets))
         with output.publishing() as draft:

@@ -1,12 +1,14 @@
 """What moving some labels does to the statistics that a paper would report of them."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from facekit.io.runs.result import Result
 from facekit.labels import LabelSet
 from facekit.labels.alignment import align, median_shape
 from facekit.labels.groups import group_columns, groups_of
@@ -32,6 +34,19 @@ class ShapeChange(NamedTuple):
 
     figures: dict[str, Any]
     scores: Array
+
+
+def change_of(result: Result) -> ShapeChange | None:
+    """That of a run of `correct`, with any review's decisions. Other jobs have none."""
+    if result.summary.get("job") != "correct":
+        return None
+    return shape_change(result.labels, result.old_points, result.summary.get("settings", {}).get("group"))
+
+
+def with_shape_change(result: Result) -> Result:
+    """The result with the figures of `change_of` in its summary."""
+    change = change_of(result)
+    return replace(result, summary={**result.summary, "shape_change": change.figures}) if change else result
 
 
 def shape_change(labels: LabelSet, old_points: Array, group: str | None = None) -> ShapeChange | None:

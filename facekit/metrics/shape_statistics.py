@@ -52,7 +52,10 @@ def tangent_coordinates(shapes: Array, start: Array) -> Array:
     for _ in range(MOST_ROUNDS):
         mean = mean - mean.mean(0)
         mean = mean / np.linalg.norm(mean)
-        part, turned = _centred(mean * present, present), shapes @ fit_similarity(shapes, mean, present[..., 0]).rotation
+        part, turned = (
+            _centred(mean * present, present),
+            shapes @ fit_similarity(shapes, mean, present[..., 0]).rotation,
+        )
         turned *= np.sqrt(_dot(part, part) / _dot(turned, turned))
         tangents = turned - _dot(turned, part) / _dot(part, part) * part
         step = tangents.sum(0) / present.sum(0)

@@ -53,7 +53,9 @@ def test_every_figure_equals_its_slow_twin():
             "fluctuating_asymmetry": (own - images).var(0).sum() ** 0.5,
         }
         assert {name: figures[name][side] for name in expected} == pytest.approx(expected, rel=1e-4)
-        assert [pc[side] for pc in figures["principal_components"]] == pytest.approx(pca.explained_variance_ratio_, 1e-4)
+        assert [pc[side] for pc in figures["principal_components"]] == pytest.approx(
+            pca.explained_variance_ratio_, 1e-4
+        )
         (distance,) = figures["group_distances"]
         assert (distance["column"], distance["groups"]) == ("sex", ["F", "M"])
         assert distance[side] == pytest.approx(np.linalg.norm(flat[::2].mean(0) - flat[1::2].mean(0)), 1e-4)
