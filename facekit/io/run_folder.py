@@ -15,6 +15,7 @@ from facekit.io.export.spreadsheet import read_csv, write_csv
 from facekit.io.label_formats.coco import read_coco, write_coco
 from facekit.io.label_formats.format import relative
 from facekit.io.label_formats.table import read_table, write_table
+from facekit.io.media.archives import unpacked_again
 from facekit.io.runs.decisions import read_log
 from facekit.io.runs.journal import require_whole
 from facekit.io.runs.listing import DIGESTS
@@ -158,7 +159,7 @@ def _read(folder: Path, options: ReadOptions) -> tuple[LabelSet, NDArray[np.floa
             media = item.media if options.media else row[3] and Path(os.path.normpath(folder.resolve() / row[3]))
             extra = {**item.extra, **(row[5] if len(row) > 5 else {})}
             item = replace(item, id=row[0], rater=row[1], trial=row[2], media=media, stored_frame=row[4], extra=extra)
-        items.append(item)
+        items.append(unpacked_again(item))
     labels = replace(labels.in_scheme(scheme), items=tuple(items), origin=folder)
 
     column = Columns(read_csv(folder / "points.csv"), labels)
