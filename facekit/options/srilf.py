@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 from facekit.errors import InputError
 
-# A frozen dataclass that is called as a `scans.srilf.described.Descriptor`. The settings below fill its fields.
-DESCRIPTORS = {"spin": "facekit.scans.srilf.spin_descriptor:SpinDescriptor"}
 MAY_BE_ZERO = ("radius", "smoothing", "spacing", "axis_smoothing", "balanced")
 
 
@@ -56,8 +54,6 @@ class SrilfSettings:
     descriptor: str = "spin"
 
     def __post_init__(self) -> None:
-        if self.descriptor not in DESCRIPTORS:
-            raise InputError(f"There is no descriptor {self.descriptor}. Choose from {', '.join(DESCRIPTORS)}.")
         for name, value in vars(self).items():
             if isinstance(value, int | float) and not (
                 0 < value < float("inf") or (value == 0 and name in MAY_BE_ZERO)

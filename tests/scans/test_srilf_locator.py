@@ -15,8 +15,8 @@ from facekit.jobs.methods import locator_class
 from facekit.labels import Scheme
 from facekit.locator.checkpoint import load_locator, save_locator
 from facekit.locator.runtime import Runtime
-from facekit.options.srilf import DESCRIPTORS, SrilfSettings
-from facekit.scans.srilf.described import ScanStore
+from facekit.options.srilf import SrilfSettings
+from facekit.scans.srilf.described import DESCRIPTORS, ScanStore
 from facekit.scans.srilf_locator import SvrLocator, TemplateLocator
 from facekit.synthetic import make_scans
 
@@ -163,8 +163,8 @@ class Heights:
 
 def test_a_descriptor_takes_one_line_and_travels_with_the_model(faces, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="Choose from spin"):
-        SrilfSettings(descriptor="heights")
-    monkeypatch.setitem(DESCRIPTORS, "heights", f"{__name__}:Heights")
+        TemplateLocator(SrilfSettings(descriptor="heights"))
+    monkeypatch.setitem(DESCRIPTORS, "heights", Heights)
     learnt = TemplateLocator(replace(SETTINGS, descriptor="heights", bins=2))
     learnt.learn([faces[0].select(range(3))], Runtime(), calibrate=False)
     save_locator(learnt, tmp_path / "model.ckpt")

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from pkgutil import resolve_name
 
 import numpy as np
 import torch
@@ -12,19 +11,25 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from facekit.options.srilf import DESCRIPTORS, SrilfSettings
+from facekit.errors import InputError
+from facekit.options.srilf import SrilfSettings
 from facekit.scans.preprocess import preprocess
+from facekit.scans.srilf.spin_descriptor import SpinDescriptor
 from facekit.scans.surface import Surface
 
 Descriptor = Callable[[Surface, Tensor], Tensor]
 """Any function from a surface and vertex indices (Q,) to descriptors (Q, ...) that the pose does not change."""
 
+# Each is a frozen dataclass that is called as a `Descriptor`. The settings of the same names fill its fields.
+DESCRIPTORS: dict[str, type] = {"spin": SpinDescriptor}
 RING = 8
 BYTES_PER_VERTEX = 480
 
 
 def named_descriptor(settings: SrilfSettings) -> Descriptor:
-    kind = resolve_name(DESCRIPTORS[settings.descriptor])
+    if settings.descriptor not in DESCRIPTORS:
+        raise InputError(f"There is no descriptor {settings.descriptor}. Choose from {', '.join(DESCRIPTORS)}.")
+    kind = DESCRIPTORS[settings.descriptor]
     return kind(*(getattr(settings, field.name) for field in fields(kind)))
 
 

@@ -85,6 +85,7 @@ class DescriptorLocator(Locator):
     ) -> None:
         super().__init__(settings)
         self.descriptor, self.store = descriptor, store or ScanStore()
+        self.named_descriptor = named_descriptor(self.settings)
         self.shares_store = store is not None  # if not, nothing will ask for a target's scan again
 
     def scan(self, item: Item, length: float, keep: bool = True) -> DescribedScan:
@@ -93,7 +94,7 @@ class DescriptorLocator(Locator):
                 "This model was learnt with a descriptor of its maker's own, and a checkpoint holds no code. "
                 "Load it in Python, and set its `descriptor` to that function."
             )
-        descriptor = self.descriptor or named_descriptor(self.settings)
+        descriptor = self.descriptor or self.named_descriptor
         return self.store.get(cast(Path, item.media), length, self.settings, descriptor, self.device, keep)
 
     def lengths(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
