@@ -1,10 +1,14 @@
-"""Normals that point outward, whatever a file's winding and for points without faces."""
+"""Normals that point out of the material, for meshes and for points without faces.
+
+They depend on the geometry alone: not on the order or the winding of a file's triangles, nor on repeats among them.
+"""
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from facekit.ops.neighbours import Neighbours
 
@@ -13,6 +17,9 @@ Index = NDArray[np.int64]
 CLOUD_NEIGHBOURS = 9
 CHUNK = 1 << 15
 FAR = 10
+CLOSED = 0.05  # the length of a part's mean normal, below which it encloses a volume
+MOST_SOLIDS, SOLID_SAMPLES, CAVITY_SAMPLES = 8, 100_000, 2000  # bound the search for cavities
+INSIDE = 0.75  # of a cavity's samples lie behind the surface of the solid around it
 
 
 def agree(count: int, first: NDArray[np.integer], second: NDArray[np.integer], votes: NDArray) -> tuple[Array, Index]:
@@ -54,8 +61,9 @@ def agree(count: int, first: NDArray[np.integer], second: NDArray[np.integer], v
 def outward(places: Array, vectors: Array, areas: Array, part: Index) -> Array:
     """The sign (P,) that turns each consistently oriented part outward; vectors (3, P) are normals times areas.
 
-    A closed part gets a positive volume. The part that bulges most does so outward, and the open ones among
-    the others, such as an ear or the neck in a range scan, face away from a point far behind it.
+    A closed part gets a positive volume, unless it is the wall of a cavity. The part that bulges most does so
+    outward, and the open ones among the others, such as an ear or the neck in a range scan, face away from a point
+    far behind it.
     """
     members = csr_array((np.ones(len(part)), part, np.arange(len(part) + 1))).T
     totals = np.maximum(members @ areas, np.finfo(float).tiny)
@@ -65,45 +73,129 @@ def outward(places: Array, vectors: Array, areas: Array, part: Index) -> Array:
     main = np.abs(bulge).argmax()
     behind = centres[:, main] - FAR * np.sign(bulge[main]) * facing[:, main] * np.sqrt(totals[main])
     flux = bulge + totals * np.einsum("dp,dp->p", centres - behind[:, None], facing)
-    return np.where(flux < 0, -1.0, 1.0)[part]
+    signs = np.where(flux < 0, -1.0, 1.0)
+    volumes = np.abs(bulge) * (np.linalg.norm(facing, axis=0) < CLOSED)
+    if np.count_nonzero(volumes) > 1:
+        some = slice(None, None, len(part) // SOLID_SAMPLES + 1)
+        signs[_cavities(places[:, some].T, (vectors[:, some] * signs[part[some]]).T, part[some], volumes)] *= -1
+    return signs[part]
+
+
+def _cavities(places: Array, normals: Array, part: Index, volumes: Array) -> NDArray[np.bool_]:
+    """(P,) True for the closed parts that lie inside an odd number of others.
+
+    Args:
+        places, normals: (S, 3) samples of the parts (S,), each of which has a positive volume or is open.
+        volumes: (P,) zero for an open part.
+    """
+    odd = np.zeros(len(volumes), bool)
+    probes = np.union1d(np.unique(part, return_index=True)[1], np.arange(0, len(part), len(part) // CAVITY_SAMPLES + 1))
+    points, owner = places[probes], part[probes]
+    needed = INSIDE * np.bincount(owner, minlength=len(volumes))
+    for solid in np.argsort(-volumes, kind="stable")[:MOST_SOLIDS]:
+        wall = np.flatnonzero(part == solid)
+        inside = (volumes[owner] > 0) & (volumes[owner] < volumes[solid])
+        inside &= (
+            (points > places[wall].min(0, initial=np.inf)) & (points < places[wall].max(0, initial=-np.inf))
+        ).all(1)
+        if (np.bincount(owner, inside, len(volumes)) > needed).any():
+            nearest = wall[KDTree(places[wall], balanced_tree=False).query(points[inside])[1]]
+            inside[inside] = np.vecdot(points[inside] - places[nearest], normals[nearest]) < 0
+            odd ^= np.bincount(owner, inside, len(volumes)) > needed
+    return odd
 
 
 def mesh_normals(points: Array, faces: Index) -> tuple[Array, Array, Index]:
-    """Outward normals (V, 3), not yet of unit length, areas (V,), and the faces (F, 3) wound to match."""
-    corners = np.ascontiguousarray(faces.T, np.int32)
-    signs, part = agree(len(faces), *_adjacent(corners, len(points)))
-    axes = np.ascontiguousarray(points.T)
-    first, second, third = (axes.take(corner, 1) for corner in corners)
-    second -= first
-    third -= first
-    vectors = np.stack([second[i - 2] * third[i - 1] - second[i - 1] * third[i - 2] for i in range(3)])
-    vectors *= signs / 6
-    second += third
-    first += second / 3
-    del second, third, axes, corners
+    """Outward normals (V, 3), not yet of unit length, areas (V,), and the faces (F, 3) wound to match.
+
+    The faces come in a canonical order, each once and starting at its lowest vertex.
+    """
+    corners = _canonical(faces, len(points))
+    signs, part = _consistent_winding(points, corners)
+    centres, vectors = np.empty(corners.shape), np.empty(corners.shape)
+    for start in range(0, len(signs), CHUNK):
+        some = slice(start, start + CHUNK)
+        first, second, third = points.take(corners[:, some], 0)
+        centres[:, some] = (first + second + third).T / 3
+        vectors[:, some] = np.cross(second - first, third - first).T * (signs[some] / 6)
     areas = np.sqrt(np.einsum("df,df->f", vectors, vectors))
-    turns = outward(first, vectors, areas, part)
+    turns = outward(centres, vectors, areas, part)
     vectors *= turns
-    del first
-    touched = csr_array(
-        (np.ones(faces.size), faces.ravel(), np.arange(0, faces.size + 1, 3)), (len(faces), len(points))
-    )
-    sums = touched.T @ np.stack([*vectors, areas], 1)
-    backward = signs != turns
-    return sums[:, :3], sums[:, 3], np.where(backward[:, None], faces[:, ::-1], faces) if backward.any() else faces
+    del centres
+    sums = np.stack([sum(np.bincount(corner, row, len(points)) for corner in corners) for row in (*vectors, areas)], 1)
+    corners[1:] = np.where(signs == turns, corners[1:], corners[:0:-1])
+    return sums[:, :3], sums[:, 3], corners.T.astype(np.int64, order="C")
 
 
-def _adjacent(corners: NDArray[np.int32], count: int) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.int8]]:
-    """The pairs of faces (3, F) that share an edge, and 1 where they are wound alike, else -1."""
-    start, end = corners.ravel(), np.roll(corners, -1, 0).ravel()
-    keys, forward = np.minimum(start, end) * np.int64(count), start < end
-    keys += np.maximum(start, end)
-    order = keys.argsort().astype(np.int32)
+def _canonical(faces: Index, count: int) -> NDArray[np.int32]:
+    """(3, F) the distinct faces, sorted by their vertices. Each starts at its lowest one, and keeps its winding."""
+    a, b, c = np.ascontiguousarray(faces.T, np.int32)
+    low, high = np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
+    second = np.where(a == low, b, np.where(b == low, c, a))
+    # Past two million vertices a key wraps around, and still names its face almost surely.
+    keys = (low * np.int64(count) + (a + b + c - low - high)) * count + high
+    order = keys.argsort()
     keys = keys[order]
-    shared = np.flatnonzero(keys[1:] == keys[:-1])
-    del keys, end
-    first, second, face = order[shared], order[shared + 1], np.tile(np.arange(corners.shape[1], dtype=np.int32), 3)
-    return face[first], face[second], 2 * (forward[first] != forward[second]).view(np.int8) - 1
+    return np.stack([low, second, a + b + c - low - second]).take(order[np.r_[True, keys[1:] != keys[:-1]]], 1)
+
+
+def _consistent_winding(points: Array, corners: NDArray[np.int32]) -> tuple[Array, Index]:
+    """The signs and parts (F,) of faces (3, F), as `agree` gives them.
+
+    Two faces that have an edge to themselves must be wound alike, which joins the faces into sheets. An edge of
+    three or more faces says less, so it only turns whole sheets.
+    """
+    faces = corners.shape[1]
+    start, end = corners.ravel(), np.roll(corners, -1, 0).ravel()
+    keys, forward = np.minimum(start, end) * np.int64(len(points)), start < end
+    keys += np.maximum(start, end)
+    del end
+    order = keys.argsort(kind="stable").astype(np.int32)
+    keys = keys[order]
+    same = np.r_[False, keys[1:] == keys[:-1], False]
+    del keys
+    pairs = np.flatnonzero(same[1:-1] & ~same[:-2] & ~same[2:])
+    first, second = order[pairs], order[pairs + 1]
+    crowded = same[:-1] | same[1:]
+    crowded[pairs] = crowded[pairs + 1] = False
+    sides, edge = order[crowded], np.cumsum(~same[:-1][crowded]) - 1
+    del order, pairs
+    signs, sheet = agree(
+        faces, first % faces, second % faces, 2 * (forward[first] != forward[second]).view(np.int8) - 1
+    )
+    if not len(sides):
+        return signs, sheet
+    first, second, wedges = _around_edges(points, corners, sides, edge)
+    votes = wedges * np.where(forward[first] != forward[second], 1, -1) * signs[first % faces] * signs[second % faces]
+    first, second = sheet[first % faces], sheet[second % faces]
+    turns, part = agree(sheet.max() + 1, *(values[first != second] for values in (first, second, votes)))
+    return signs * turns[sheet], part[sheet]
+
+
+def _around_edges(
+    points: Array, corners: NDArray[np.int32], sides: NDArray[np.int32], edge: Index
+) -> tuple[NDArray[np.int32], NDArray[np.int32], Array]:
+    """Pair each face at a non-manifold edge with the next one around that edge.
+
+    Where solids touch, material and air take turns around the edge, so all such neighbours are wound alike. Where
+    a wall ends on a surface they cannot all be, and the widest wedge, over which the surface goes on, should win.
+
+    Args:
+        sides: (S,) as indices into `corners.ravel()`, grouped by the ascending numbers `edge` (S,).
+
+    Returns:
+        The sides (S,), the next one after each, and the angle between the two.
+    """
+    sides = sides[np.lexsort((sides % corners.shape[1], edge))]
+    start, end, tip = (corners.take(sides + step * corners.shape[1], mode="wrap") for step in range(3))
+    base = points[np.minimum(start, end)]
+    along, wing = points[np.maximum(start, end)] - base, points[tip] - base
+    across, leader = np.cross(along, wing), np.searchsorted(edge, edge)
+    cosine = np.vecdot(across[leader], across) * np.linalg.norm(along, axis=1)
+    angle = np.arctan2(np.vecdot(np.cross(across[leader], across), along), cosine)
+    order = np.lexsort((angle, edge))
+    following = order[np.where(np.diff(edge, append=-1), leader, np.arange(len(edge)) + 1)]
+    return sides[order], sides[following], (angle[following] - angle[order]) % (2 * np.pi)
 
 
 def cloud_normals(points: Array) -> tuple[Array, Array]:

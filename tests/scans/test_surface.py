@@ -14,6 +14,11 @@ def wound(faces, share):
     return np.where(np.random.default_rng(0).random((len(faces), 1)) < share, faces[:, ::-1], faces)
 
 
+def triangles(faces):
+    """With their winding, but without their order or first corner."""
+    return sorted(min((a, b, c), (b, c, a), (c, a, b)) for a, b, c in faces.tolist())
+
+
 @pytest.mark.parametrize("reversed_share", [0, 0.5, 1, None])
 def test_a_torus_faces_outward_whatever_its_winding(reversed_share):
     torus = trimesh.creation.torus(3, 1, major_sections=90, minor_sections=30)
@@ -21,7 +26,7 @@ def test_a_torus_faces_outward_whatever_its_winding(reversed_share):
     surface = Surface.from_arrays(torus.vertices + 1500, faces)
     assert (surface.normals.numpy() * torus.vertex_normals).sum(1).min() > 0.98
     assert float(surface.areas.sum()) == pytest.approx(torus.area, rel=0.15 if faces is None else 1e-5)
-    assert faces is None or np.array_equal(surface.faces, torus.faces)
+    assert faces is None or triangles(surface.faces) == triangles(torus.faces)
     np.testing.assert_allclose(surface.world(surface.points), torus.vertices + 1500, atol=1e-6, rtol=0)
 
 
@@ -38,7 +43,7 @@ def test_a_loose_piece_far_behind_faces_the_same_way():
 def test_real_scans_are_oriented_as_published(data, name):
     mesh = read_mesh(data / "scans3d" / name)
     surface = Surface.from_arrays(mesh.vertices, wound(mesh.faces, 0.5))
-    assert np.array_equal(surface.faces, mesh.faces)
+    assert triangles(surface.faces) == triangles(mesh.faces)
     assert ((Surface.from_arrays(mesh.vertices).normals * surface.normals).sum(1) > 0).float().mean() > 0.97
 
 
