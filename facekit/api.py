@@ -1,19 +1,21 @@
-"""Each job as one Python function, with the command line's names and defaults."""
+"""Each job as one Python function, with the command line's names and defaults.
+
+Editors read the signatures from `__init__.pyi`, which is made from the same option classes.
+"""
 
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from facekit.options.convert import ConvertOptions
 from facekit.options.jobs import AuditOptions, CorrectOptions, TransferOptions
 from facekit.options.plain import normalised
 
-if TYPE_CHECKING:
-    from facekit.io.runs.result import Result
-    from facekit.jobs.convert import Conversion
+FUNCTIONS = {"audit": AuditOptions, "convert": ConvertOptions, "correct": CorrectOptions, "transfer": TransferOptions}
+TAKE_STRUCTURES = ("data", "target", "source")
 
 
 def _with_files(options: Any) -> Any:
@@ -28,16 +30,17 @@ def _with_files(options: Any) -> Any:
 
         return (value if isinstance(value, Scans) else Scans(value)).save(Path(options.out) / "inputs")
 
-    names = [name for name in ("data", "target", "source") if hasattr(options, name)]
+    names = [name for name in TAKE_STRUCTURES if hasattr(options, name)]
     return replace(options, **{name: path_of(getattr(options, name)) for name in names})
 
 
-def _function[**Arguments](name: str, options: Callable[Arguments, Any], runner: str) -> Callable[Arguments, Any]:
-    """Give `runner` the signature and the documentation of its options, and import it only when it is called."""
+def _function(name: str) -> Callable[..., Any]:
+    """Give a job the signature and the documentation of its options, and import it only when it is called."""
+    options = FUNCTIONS[name]
 
-    def function(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
+    def function(*args: Any, **kwargs: Any) -> Any:
         chosen = normalised(_with_files(options(*args, **kwargs)))
-        return resolve_name(runner)(chosen)
+        return resolve_name(f"facekit.jobs.{name}:run")(chosen)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = options.__doc__
@@ -45,7 +48,4 @@ def _function[**Arguments](name: str, options: Callable[Arguments, Any], runner:
     return function
 
 
-audit: Callable[..., Result] = _function("audit", AuditOptions, "facekit.jobs.audit:run")
-convert: Callable[..., Conversion] = _function("convert", ConvertOptions, "facekit.jobs.convert:run")
-correct: Callable[..., Result] = _function("correct", CorrectOptions, "facekit.jobs.correct:run")
-transfer: Callable[..., Result] = _function("transfer", TransferOptions, "facekit.jobs.transfer:run")
+audit, convert, correct, transfer = map(_function, ("audit", "convert", "correct", "transfer"))
