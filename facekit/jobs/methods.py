@@ -6,14 +6,22 @@ from typing import Any
 
 from facekit.errors import InputError
 from facekit.locator.base import Locator
-from facekit.options.methods import METHODS
+
+METHODS = {
+    "voting": "facekit.photos.voting_locator:VotingLocator",
+    "heatmap": "facekit.photos.heatmap_locator:HeatmapLocator",
+    "template": "facekit.scans.srilf_locator:TemplateLocator",
+    "svr": "facekit.scans.srilf_locator:SvrLocator",
+    "consensus": "facekit.scans.consensus_locator:ConsensusLocator",
+    "lscu": "facekit.scans.lscu_locator:LscuLocator",
+}
 
 
 def locator_class(method: str) -> type[Locator]:
     """Import a method's module, and return its class."""
     if method not in METHODS:
         raise InputError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
-    return resolve_name(METHODS[method][0])
+    return resolve_name(METHODS[method])
 
 
 def settings_among(options: object, kind: type[Locator]) -> Any:

@@ -1,22 +1,7 @@
-"""The methods by name. A new locator takes one line here."""
+"""The methods that each job takes as `--method`. `jobs/methods.py` has their classes."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-# name: (its class, the jobs that take it as --method)
-METHODS = {
-    "voting": ("facekit.photos.voting_locator:VotingLocator", {"transfer"}),
-    "heatmap": ("facekit.photos.heatmap_locator:HeatmapLocator", {"transfer", "correct"}),
-    "template": ("facekit.scans.srilf_locator:TemplateLocator", {"transfer"}),
-    "svr": ("facekit.scans.srilf_locator:SvrLocator", {"transfer"}),
-    "consensus": ("facekit.scans.consensus_locator:ConsensusLocator", {"transfer", "correct"}),
-    "lscu": ("facekit.scans.lscu_locator:LscuLocator", {"correct"}),
-}
+TransferMethod = Literal["voting", "heatmap", "template", "svr", "consensus"]
+CorrectMethod = Literal["heatmap", "consensus", "lscu"]
 DEFAULT_METHOD = {2: "heatmap", 3: "consensus"}
-
-if TYPE_CHECKING:
-    TransferMethod = str
-    CorrectMethod = str
-else:
-    TransferMethod, CorrectMethod = (
-        Literal[tuple(name for name, (_, jobs) in METHODS.items() if job in jobs)] for job in ("transfer", "correct")
-    )
