@@ -7,6 +7,7 @@ SRILF = {"outline": "unit_shape", "kept": "candidate_counts", "usual_unlikeness"
 # method: {old name: new name}, of tensors and of metadata
 RENAMED = {
     "voting": {f"{part}_askew": f"{part}_jittered" for part in ("words", "shapes", "columns", "groups")},
+    "consensus": {"template_reliefs": "template_descriptors"},
     "lscu": SRILF,
     "template": SRILF,
     "svr": SRILF,

@@ -12,11 +12,23 @@ from torch import Tensor
 from facekit.ops.chunks import chunk_size
 
 SHARED_FROM = 20_000  # neighbours; for fewer, starting threads costs more than it saves
-DISTANCES_AT_ONCE = 1 << 22
+DISTANCES_AT_ONCE = 1 << 19
 
 
 def _rows(points: Tensor) -> Tensor:
     return points.detach().reshape(-1, points.shape[-1]).double()
+
+
+def square_distances(queries: Tensor, points: Tensor) -> Iterator[Tensor]:
+    """(q, V) from a chunk of queries (Q, D) at a time to points (V, D), as |q|^2 - 2 q . p + |p|^2.
+
+    That costs digits far from the origin, and rounding may leave a square just below zero.
+    """
+    columns = points.T.contiguous()
+    squares = (columns * columns).sum(0)
+    step = chunk_size(points.device, points.element_size() * len(points), DISTANCES_AT_ONCE // len(points))
+    for some in queries.split(step):
+        yield torch.addmm(squares, some, columns, alpha=-2).add_(some.square().sum(1, keepdim=True))
 
 
 class Neighbours:
@@ -44,7 +56,7 @@ class Neighbours:
             workers = torch.get_num_threads() if len(rows) * k >= SHARED_FROM else 1
             distance, index = map(torch.from_numpy, self._tree.query(rows.numpy(), k, workers=workers))
         else:
-            index = torch.cat([block.topk(k, largest=False).indices for block in self._distances(rows)])
+            index = torch.cat([block.topk(k, largest=False).indices for block in self._centred_squares(rows)])
             distance = (self.points[index] - rows[:, None]).norm(dim=-1)
         shape = (*queries.shape[:-1], k)
         return distance.to(queries.dtype).view(shape), index.view(shape)
@@ -68,19 +80,17 @@ class Neighbours:
             keys = torch.from_numpy(np.sort(pairs["i"] * count + pairs["j"]))
         else:
             parts, start = [], 0
-            for block in self._distances(rows):
-                parts.append(start + (block <= radius).flatten().nonzero()[:, 0])
+            for block in self._centred_squares(rows):
+                parts.append(start + (block <= radius**2).flatten().nonzero()[:, 0])
                 start += block.numel()
             keys = torch.cat(parts)
         query = keys // count
         return query, keys - query * count
 
-    def _distances(self, rows: Tensor) -> Iterator[Tensor]:
-        """(q, V) for a chunk of queries at a time. Centring keeps a far origin from costing digits."""
+    def _centred_squares(self, rows: Tensor) -> Iterator[Tensor]:
         points = _rows(self.points)
-        centre, step = points.mean(0), chunk_size(points.device, 8 * len(points), DISTANCES_AT_ONCE // len(points))
-        points = points - centre
-        return (torch.cdist(some, points) for some in (rows - centre).split(step))
+        centre = points.mean(0)
+        return square_distances(rows - centre, points - centre)
 
     def within_padded(self, queries: Tensor, radius: float) -> tuple[Tensor, Tensor]:
         """As `within_packed`, with a row for each query (..., D). No row is cut short, and K is at least 1.

@@ -1,9 +1,8 @@
 """Even samples of a surface at several scales, and the patches cut from them.
 
-A cloud is (V, 7): position, unit normal and area. Lengths are in the atlas's frame, in which the object has size 1.
+A cloud is (V, 7): position, unit normal and area. Lengths are in the template's frame, in which the object has size 1.
 """
 
-from collections.abc import Iterator
 from functools import reduce
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor
 
 from facekit.ops.cells import merge_cells
-from facekit.ops.chunks import chunk_size
+from facekit.ops.neighbours import square_distances
 from facekit.ops.procrustes import Similarity
 from facekit.scans.preprocess import tangent_frames
 from facekit.scans.surface import Surface
@@ -22,9 +21,8 @@ REACH = 1.25  # of the surface that is kept around the landmarks
 PATCH_REACH = 1.8  # in radii
 SAMPLES_PER_CELL = 3
 SPARSEST = 0.75  # vertices that lie closer than this many cells are samples enough
-DISTANCES_AT_ONCE = 1 << 19
 MOST_SAMPLES = 2_000_000
-PLASTIC = 1.324717957244746  # its inverse powers step evenly over a square
+PLASTIC = 1.324717957244746  # the plastic number: its inverse powers step evenly over a square
 
 
 def as_cloud(surface: Surface) -> Tensor:
@@ -75,7 +73,7 @@ class Pyramid(NamedTuple):
         """Keep the surface near landmarks (L, 3).
 
         Args:
-            motion: From the surface's frame to the atlas's.
+            motion: From the surface's frame to the template's.
             facing: -1 to turn the normals over.
         """
         vertices, spacing = moved_cloud(as_cloud(surface), motion), surface.spacing * float(motion.scale)
@@ -112,24 +110,16 @@ def cut_patches(cloud: Tensor, centres: Tensor, radius: float, count: int) -> Te
     A cloud that is too small repeats its points, with no area.
     """
     found = min(count, len(cloud))
-    index = torch.cat([squares.topk(found, largest=False)[1] for squares in _square_distances(centres, cloud)])
+    index = torch.cat([squares.topk(found, largest=False)[1] for squares in square_distances(centres, cloud[:, :3])])
     places = torch.arange(count, device=cloud.device)
     points, normals, areas = cloud[index[:, places % found]].mT.split([3, 3, 1], 1)
     return torch.cat([(points - centres[..., None]) / radius, normals, areas * (places < found) / radius**2], 1)
 
 
-def _square_distances(centres: Tensor, cloud: Tensor) -> Iterator[Tensor]:
-    """(l, V) for a few centres at a time."""
-    points = cloud[:, :3].T.contiguous()
-    squares = (points * points).sum(0)
-    for some in centres.split(chunk_size(cloud.device, 4 * len(cloud), DISTANCES_AT_ONCE // len(cloud))):
-        yield torch.addmm(squares, some, points, alpha=-2).add_(some.square().sum(1, keepdim=True))
-
-
 def _near(cloud: Tensor, centres: Tensor, reach: float) -> Tensor:
     """(V,) the points whose piece of surface comes within `reach` of a centre, or of the point nearest to them all."""
-    distance = reduce(torch.minimum, (squares.amin(0) for squares in _square_distances(centres, cloud))).clamp_(min=0)
-    distance.sqrt_()
+    least = (squares.amin(0) for squares in square_distances(centres, cloud[:, :3]))
+    distance = reduce(torch.minimum, least).clamp_(min=0).sqrt_()
     return distance - 2 * cloud[:, 6].sqrt() < distance.min() + reach
 
 

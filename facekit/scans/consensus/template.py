@@ -1,4 +1,4 @@
-"""What an atlas knows of the object as a whole, and how it finds that object on a scan."""
+"""The template of the whole object, and global registration: finding that object on a scan."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from facekit.ops.procrustes import Similarity, fit_similarity, fit_similarity_robustly
-from facekit.scans.consensus.pose_search import guess_by_relief, likely_extents
+from facekit.scans.consensus.pose_search import guess_by_descriptors, likely_extents
 from facekit.scans.consensus.template_fit import Placements, refine, screen
 from facekit.scans.surface import Surface
 
@@ -18,17 +18,18 @@ ROUGH_POINTS, ROUGH_ROUNDS, FINALISTS, FINE_ROUNDS = 64, 4, 4, 8
 GOOD_WITH_LABELS, GOOD_ALONE, GOOD_AT_ONCE = 0.45, 0.7, 0.85
 AGREED = 0.25  # labels this near to the placed shape confirm the placement
 MIRRORED_SHARE = 0.97
-RIVAL_SHARE, SAME_PLACE = 0.75, 0.25
+RIVAL_SHARE, RIVAL_GAP = 0.75, 1 / 3  # of the best score; and how much farther from the hints a rival may lie
+SAME_PLACE = 0.25
 HINT_REACH = 0.5
 
 
 class Template(NamedTuple):
-    """Lengths are in the atlas's frame, in which the object has size 1.
+    """Lengths are in the template's frame, in which the object has size 1.
 
     Attributes:
         shape: (L, 3) the mean landmarks; NaN for one that no scan has.
         cloud: (T, 6) positions and normals near the landmarks, from several scans, in random order.
-        reliefs, frames: See `make_probes`.
+        descriptors, frames: See `describe_keypoints`.
         extent: () the root of a scan's area.
         usual_fit: () of a scan that is placed rightly.
         handed: () whether the object differs from its mirror image, so that scans may come in either hand.
@@ -37,7 +38,7 @@ class Template(NamedTuple):
 
     shape: Tensor
     cloud: Tensor
-    reliefs: Tensor
+    descriptors: Tensor
     frames: Tensor
     extent: Tensor
     usual_fit: Tensor
@@ -50,7 +51,7 @@ class Template(NamedTuple):
         return bool((self.mirror >= 0).any())
 
     def place(self, surface: Surface, labels: Tensor) -> Placements:
-        """Find the object: from labels (L, 3) in the surface's frame, else by its relief.
+        """Find the object: from labels (L, 3) in the surface's frame, else by matching local shape descriptors.
 
         The labels only start the search and break ties. The surface decides, so wrong labels do no harm.
 
@@ -71,7 +72,7 @@ class Template(NamedTuple):
         coarse = thinned_to(surface, COARSE_POINTS)
         for number, guesses in enumerate(self.guesses(surface)):
             found.append(self.search(surface, coarse, guesses, labels))
-            best = self.leaders(Placements.joined(found), labels)
+            best = self.best_and_rivals(Placements.joined(found), labels)
             if best.fit[0] >= (GOOD_ALONE if number else GOOD_AT_ONCE) * self.usual_fit:
                 break
         return best
@@ -88,30 +89,33 @@ class Template(NamedTuple):
         proper = self.frames[:, :9].view(-1, 3, 3).det() > 0
         allowed = ~proper & (self.frames[:, -1] > 0) if mirrored else proper | self.handed
         for extents in likely_extents(float(self.extent)):
-            yield guess_by_relief(self.reliefs[allowed], self.frames[allowed], surface, extents)
+            yield guess_by_descriptors(self.descriptors[allowed], self.frames[allowed], surface, extents)
 
     def search(self, surface: Surface, coarse: Surface, guesses: Placements, hints: Tensor) -> Placements:
         """Refine the likely guesses roughly, and the best of them in full. One or two hints (L, 3) help to choose."""
-
         guesses = screen(self.cloud[:SCREEN_POINTS], coarse, guesses, max(2 * FINALISTS, len(guesses.fit) // SCREENED))
-        rough = self.leaders(refine(self.cloud[:ROUGH_POINTS], coarse, guesses, ROUGH_ROUNDS), hints, share=0)
-        rough = self.leaders(refine(self.cloud, coarse, rough, ROUGH_ROUNDS), hints)
-        return self.leaders(refine(self.cloud, surface, rough, FINE_ROUNDS), hints)
+        rough = self.distinct(self.ranked(refine(self.cloud[:ROUGH_POINTS], coarse, guesses, ROUGH_ROUNDS), hints)[0])
+        rough = self.best_and_rivals(refine(self.cloud, coarse, rough, ROUGH_ROUNDS), hints)
+        return self.best_and_rivals(refine(self.cloud, surface, rough, FINE_ROUNDS), hints)
 
-    def leaders(self, found: Placements, hints: Tensor, share: float = RIVAL_SHARE) -> Placements:
-        """The best placements, best first, that differ from one another.
-
-        With a `share` above 0, they also reach that much of the best one's merit, and the hints do not rule them out.
-        """
+    def ranked(self, found: Placements, hints: Tensor) -> tuple[Placements, Tensor, Tensor]:
+        """The placements from the best down, their scores (H,), and their median distances (H,) from the hints."""
         gaps = (found.motion.inverse()(hints) - self.shape).norm(dim=-1).nanmedian(-1).values.nan_to_num()
         agreement = 0.8 + 0.2 * (-(gaps / HINT_REACH).square()).exp()
-        merit = found.fit * agreement * torch.where(found.rotation.det() < 0, MIRRORED_SHARE, 1)
-        merit, order = merit.nan_to_num().sort(descending=True, stable=True)
-        found = found.take(order)
-        places = found.motion(self.cloud[:SCREEN_POINTS, :3]).flatten(1)
-        repeated = torch.cdist(places, places) < SAME_PLACE * SCREEN_POINTS**0.5 * found.scale
-        close = (merit >= share * merit[0]) & (share * (gaps[order] - gaps[order[:1]]) < AGREED)
-        return found.take((close & ~repeated.tril(-1).any(1)).nonzero()[:FINALISTS, 0])
+        score = found.fit * agreement * torch.where(found.rotation.det() < 0, MIRRORED_SHARE, 1)
+        score, order = score.nan_to_num().sort(descending=True, stable=True)
+        return found.take(order), score, gaps[order]
+
+    def distinct(self, ranked: Placements) -> Placements:
+        """Non-maximum suppression: the first few placements that do not repeat an earlier one."""
+        places = ranked.motion(self.cloud[:SCREEN_POINTS, :3]).flatten(1)
+        repeated = torch.cdist(places, places) < SAME_PLACE * SCREEN_POINTS**0.5 * ranked.scale
+        return ranked.take((~repeated.tril(-1).any(1)).nonzero()[:FINALISTS, 0])
+
+    def best_and_rivals(self, found: Placements, hints: Tensor) -> Placements:
+        """The best placement, then the distinct ones that score nearly as well and agree with the hints as well."""
+        found, score, gaps = self.ranked(found, hints)
+        return self.distinct(found.take((score >= RIVAL_SHARE * score[0]) & (gaps - gaps[0] < RIVAL_GAP)))
 
     def reflection(self) -> Similarity:
         """The mirroring that takes each landmark to its partner."""

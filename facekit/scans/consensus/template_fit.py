@@ -1,4 +1,4 @@
-"""Lay the atlas's template onto a scan by a similarity."""
+"""Similarity ICP from the template to a scan."""
 
 from typing import NamedTuple
 
@@ -17,11 +17,11 @@ REVERSED_SHARE = 0.9  # of the fit of a placement that has the scan's normals po
 
 
 class Placements(NamedTuple):
-    """H guesses at how the atlas lies on a scan.
+    """H guesses at how the template lies on a scan.
 
     Attributes:
-        rotation, scale, shift: (H, ...) of the similarity from the atlas's frame to the surface's. It may mirror.
-        facing: (H,) -1 where the scan's normals point the other way than the atlas's, else 1.
+        rotation, scale, shift: (H, ...) of the similarity from the template's frame to the surface's. It may mirror.
+        facing: (H,) -1 where the scan's normals point the other way than the template's, else 1.
         fit: (H,) the share of the template that lies on the surface; 0 before it is measured.
     """
 
@@ -61,7 +61,10 @@ def screen(template: Tensor, surface: Surface, guesses: Placements, count: int) 
 def refine(template: Tensor, surface: Surface, guesses: Placements, rounds: int) -> Placements:
     """Improve and score each guess by robust ICP from the template (T, 6), positions and normals, to the surface.
 
-    Distances are measured in the atlas's units, so a guess gains nothing by shrinking. What lies beyond the template
+    A round takes one damped Gauss-Newton step on sum of w ((gap . n)^2 + POINT_SHARE |gap|^2), where `gap` runs from
+    a point to its nearest on the surface, n is the normal there, and w falls with the gap and the angle of the normals.
+
+    Distances are measured in the template's units, so a guess gains nothing by shrinking. What lies beyond the template
     (a neck, a stand) is never looked at, and what the scan lacks of it only lowers the score.
     """
     points, normals = template[:, :3], template[:, 3:6]
@@ -82,10 +85,10 @@ def refine(template: Tensor, surface: Surface, guesses: Placements, rounds: int)
             break
         jacobian = torch.einsum("htd,tdp->htp", across, motions)
         system = (jacobian * weights[..., None]).mT @ jacobian + POINT_SHARE * (weights @ squares).view(-1, 7, 7)
-        pull = torch.einsum(
+        gradient = torch.einsum(
             "htd,tdp->hp", weights[..., None] * (residuals[..., None] * across + POINT_SHARE * gap), motions
         )
-        step = torch.linalg.solve_ex(system + damping, pull)[0]
+        step = torch.linalg.solve_ex(system + damping, gradient)[0]
         shift = motion(step[:, None, :3])[:, 0]
         half = torch.linalg.cross(step[:, None, 3:6] / 2, eye[None])
         rotation = torch.linalg.solve_ex(eye - half, (eye + half) @ rotation)[0]  # Cayley's rotation

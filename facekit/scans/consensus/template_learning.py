@@ -14,15 +14,15 @@ from facekit.ops.cells import merge_cells
 from facekit.ops.neighbours import Neighbours
 from facekit.ops.procrustes import Similarity, fit_similarity
 from facekit.scans.consensus.patches import as_cloud, moved_cloud
-from facekit.scans.consensus.pose_search import make_probes, principal_axes
+from facekit.scans.consensus.pose_search import describe_keypoints, principal_axes
 from facekit.scans.consensus.template import COARSE_POINTS, FINE_POINTS, FINE_ROUNDS, Template, spans_plane, thinned_to
 from facekit.scans.consensus.template_fit import Placements, refine
 from facekit.scans.specimens import Specimen, heights
 from facekit.scans.surface import Surface
 
-SEEDS, PROBED_SEEDS = 8, 3
+SEEDS, DESCRIBED_SEEDS = 8, 3
 POINTS, SPACING, REACH = 320, 0.06, 0.6
-LOTS, HASHES = 1_000_003, (73_856_093, 19_349_663, 83_492_791, 49_979_687)
+PRIORITIES, HASHES = 1_000_003, (73_856_093, 19_349_663, 83_492_791, 49_979_687)
 LEAST_EXTENT = 3.2  # a long bone's landmarks lie far apart; the root of its area then sets its size
 FEW_LANDMARKS_EXTENT = 5.0
 SYMMETRIC_WITH_PAIRS, SYMMETRIC_WITHOUT = 0.65, 0.92  # share of its own fit that a mirror image must reach
@@ -44,7 +44,7 @@ def learn_template(
     seeds = (_read(specimens[row], device) for row in order)
     first, points = next((seed for seed in seeds if _on_surface(*seed)), None) or _read(specimens[order[0]], device)
     motion = _first_frame(first, points)
-    back, lots = motion.inverse(), torch.empty(LOTS).exponential_(generator=generator).to(device)
+    back, priorities = motion.inverse(), torch.empty(PRIORITIES).exponential_(generator=generator).to(device)
 
     def add(surface: Surface, motion: Similarity, facing: Tensor | float, points: Tensor) -> Template:
         cloud = merge_cells(moved_cloud(as_cloud(surface), motion), SPACING)[0]
@@ -54,8 +54,8 @@ def learn_template(
         shape = torch.stack(shapes).nanquantile(0.5, 0)
         return Template(
             shape,
-            sample_near(clouds, shape, lots),
-            *(probes if len(clouds) > 1 else make_probes(cloud, shape[shape[:, 0].isfinite()])),
+            sample_near(clouds, shape, priorities),
+            *(keypoints if len(clouds) > 1 else describe_keypoints(cloud, shape[shape[:, 0].isfinite()])),
             extent=first.areas.sum().sqrt() * back.scale.reciprocal(),
             usual_fit=shape.new_tensor(FIRST_USUAL_FIT),
             handed=torch.tensor(True, device=device),
@@ -63,7 +63,7 @@ def learn_template(
         )
 
     template = add(first, motion, 1.0, points)
-    probes = template.reliefs, template.frames
+    keypoints = template.descriptors, template.frames
     template = _find_symmetry(template, first, Placements.of(Similarity(*(part[None] for part in back))), labels)
     symmetry = {"handed": template.handed, "mirror": template.mirror}
     for surface, points in seeds:
@@ -74,23 +74,25 @@ def learn_template(
         if len(clouds) == SEEDS:
             break
     landmarks = template.shape[template.shape[:, 0].isfinite()]
-    reliefs, frames = zip(probes, *(make_probes(cloud, landmarks) for cloud in clouds[1:PROBED_SEEDS]), strict=True)
-    return template._replace(reliefs=torch.cat(reliefs), frames=torch.cat(frames))
+    descriptors, frames = zip(
+        keypoints, *(describe_keypoints(cloud, landmarks) for cloud in clouds[1:DESCRIBED_SEEDS]), strict=True
+    )
+    return template._replace(descriptors=torch.cat(descriptors), frames=torch.cat(frames))
 
 
-def sample_near(clouds: Sequence[Tensor], shape: Tensor, lots: Tensor) -> Tensor:
+def sample_near(clouds: Sequence[Tensor], shape: Tensor, priorities: Tensor) -> Tensor:
     """Draw up to POINTS rows (T, 6) from the clouds by area, near the landmarks (L, 3).
 
-    Each cell of each cloud has its own entry in `lots`, exponential random numbers. So a small change in a cloud,
+    Each cell of each cloud has its own entry in `priorities`, exponential random numbers. So a small change in a cloud,
     such as another pose's rounding, replaces only a few of the samples.
     """
     cloud = torch.cat(list(clouds))
     hashes = cloud.new_tensor(HASHES, dtype=torch.long)
     cells = torch.cat([pad((one[:, :3] / SPACING).floor().long(), (0, 1), value=n) for n, one in enumerate(clouds)])
-    turns = lots[(cells * hashes).sum(1) % len(lots)] / cloud[:, 6]
+    keys = priorities[(cells * hashes).sum(1) % len(priorities)] / cloud[:, 6]
     distance = Neighbours(shape[shape[:, 0].isfinite()]).nearest(cloud[:, :3])[0]
     near = distance < distance.min() + REACH
-    return cloud[near][turns[near].argsort(stable=True)[:POINTS], :6]
+    return cloud[near][keys[near].argsort(stable=True)[:POINTS], :6]
 
 
 def _read(specimen: Specimen, device: torch.device) -> tuple[Surface, Tensor]:
@@ -112,7 +114,7 @@ def _most_typical(labels: LabelSet) -> list[int]:
 
 
 def _first_frame(surface: Surface, points: Tensor) -> Similarity:
-    """From the first seed's frame to the atlas's: its landmarks centred, along their principal axes, of size 1."""
+    """From the first seed's frame to the template's: its landmarks centred, along their principal axes, of size 1."""
     points, root = points[points[:, 0].isfinite()], surface.areas.sum().sqrt()
     centre = points.mean(0)
     axes, size = principal_axes(surface).T, root / FEW_LANDMARKS_EXTENT
