@@ -96,7 +96,7 @@ def test_points_a_curve_and_a_patch_in_three_files_are_one_specimen(tmp_path, fi
             mrk_json(path, one)
     labels = read(tmp_path, replicates=True)
     assert [item.key for item in labels.items] == [("s1", "", ""), ("s2", "", "")]
-    np.testing.assert_array_equal(labels.points[1], np.vstack([POINTS, CURVE, PATCH]))
+    np.testing.assert_array_equal(labels.points[1], np.vstack([POINTS, PATCH, CURVE]))
     assert list(labels.scheme.tangent_neighbours()) == ["midline_2of5", "midline_3of5", "midline_4of5"]
     assert labels.scheme.surface_sliding == tuple(f"patch_{at}of12" for at in range(1, 13))
 

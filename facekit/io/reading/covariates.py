@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from facekit.errors import InputError
@@ -114,6 +115,7 @@ def _rows_of(names: Sequence[str], cells: Sequence[str]) -> list[list[int]]:
     return [(exact[n] or loose[_loose(n)] * (len(meanings[_loose(n)]) == 1)) if n else [] for n in names]
 
 
+@lru_cache(2**16)
 def _loose(name: str) -> str:
     """A name without its folder, its suffix, its letter case, and the leading zeros that spreadsheets drop."""
     name = re.sub(r"(?i)^.*[/\\]|\.(mrk\.json|fcsv)$", "", unicodedata.normalize("NFC", name.strip()))

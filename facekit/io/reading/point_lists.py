@@ -10,7 +10,7 @@ import numpy as np
 from facekit.io.label_formats.format import Markup, Reading, few
 from facekit.io.reading.counted_labels import without_counts
 from facekit.io.reading.frames import in_space
-from facekit.io.reading.specimen_files import as_trials, by_specimen, kind_of
+from facekit.io.reading.specimen_files import KINDS, as_trials, by_specimen, kind_of
 from facekit.labels import Curve
 
 
@@ -28,7 +28,7 @@ def join_lists(markups: Sequence[Markup], reading: Reading) -> list[Markup]:
     uses = Counter(roles[id(markup)] for markup in listed if kind_of(markup) == "points")
     joined = [markup for markup in markups if not markup.lists]
     for name, files in wholes:
-        files = sorted(files, key=lambda m: (kind_of(m) != "points", -uses[roles[id(m)]], roles[id(m)]))
+        files = sorted(files, key=lambda m: (KINDS.index(kind_of(m)), -uses[roles[id(m)]], roles[id(m)]))
         own = [roles[id(markup)] for markup in files]
         own[0] = "" if kind_of(files[0]) == "points" else own[0]
         joined.append(replace(_joined(files, own), id=name if len(files) > 1 else files[0].id))

@@ -14,6 +14,7 @@ from facekit.io.reading.frames import in_space
 from facekit.io.reading.pairing import media_stem
 
 _SEPARATOR = re.compile(r"[_\-. ]+")
+KINDS = ("points", "patch", "curves")  # In the order in which they are joined.
 MOST_COMPARED = 50
 # Gaps between two lists are in spacings of the longer one's points.
 COPIED = 0.02
