@@ -78,6 +78,7 @@ def write_stand_ins(folder):
     gaps = noisy.keep(np.arange(noisy.placed.size).reshape(noisy.placed.shape) != 3).select(range(5))
     export(replace(gaps, items=tuple(replace(item, subject="") for item in gaps.items)), folder / "pelves", "slicer")
     (folder / "pelves/summary.json").unlink()
+    (folder / "specimens.csv").write_text("specimen,sex\n" + "".join(f"{item.id},F\n" for item in gaps.items))
     for name, items in (("pelves", gaps.items), ("new_scans", noisy.items[5:]), ("SCANS", noisy.items[5:])):
         (folder / name).mkdir(exist_ok=True)
         for item in items:
