@@ -1,6 +1,7 @@
 """TPS files: which way y points, their scales, and what geomorph gets beside them."""
 
 import os
+import shutil
 import subprocess
 
 import numpy as np
@@ -150,8 +151,8 @@ cat(dimnames(coords)[[3]], dimnames(coords)[[1]][3], coords[2, 3, ], curves, sur
 
 
 def test_r_loads_every_file_and_text_stays_text(tmp_path, analysis):
-    if not (rscript := os.environ.get("FACEKIT_RSCRIPT")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Set FACEKIT_RSCRIPT to R's Rscript.")
+    if not (rscript := shutil.which("Rscript")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("R is not installed.")
     (tmp_path / "check.R").write_text(STAND_INS)
     done = subprocess.run([rscript, "check.R"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -19,7 +19,13 @@ dimension <- length(records) / length(landmarks) / nrow(specimens)
 coords <- array(records, c(length(landmarks), dimension, nrow(specimens)),
                 list(landmarks, c("X", "Y", "Z")[seq_len(dimension)], specimens[[1]]))
 
-covariates <- type.convert(specimens[-(1:2)], na.strings = "", as.is = FALSE, tryLogical = FALSE)
+# A column of numbers is numeric, and any other a factor. So F stays F, and 007 stays 007.
+typed <- function(text) {
+  numbers <- suppressWarnings(as.numeric(text))
+  if (anyNA(numbers[text != ""]) || any(grepl("^0[0-9]", text))) factor(text, exclude = "") else numbers
+}
+covariates <- specimens[-(1:2)]
+covariates[] <- lapply(covariates, typed)
 rownames(covariates) <- specimens[[1]]
 curves <- read_indices("sliders.csv")
 surfaces <- as.vector(read_indices("geomorph_surfaces.csv"))
