@@ -1,8 +1,9 @@
 """Several sets as one."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ def merge(sets: Sequence[LabelSet]) -> LabelSet:
         return sets[0]
     if len({labels.dimension for labels in sets}) > 1:
         raise InputError(f"Photos and scans cannot be merged: {', '.join(labels.title for labels in sets)}.")
+    warnings = [*(warning for labels in sets for warning in labels.warnings), *_unshared(sets)]
     sets = share_classes(sets)
     owners = Counter(name for labels in sets for name in {item.id for item in labels.items})
     items = [
@@ -40,9 +42,20 @@ def merge(sets: Sequence[LabelSet]) -> LabelSet:
             for name in columns
         },
         extra={"merged": [dict(labels.extra) for labels in sets]},
-        warnings=tuple(warning for labels in sets for warning in labels.warnings),
+        warnings=tuple(warnings),
         classes=sets[0].classes,
     )
+
+
+def _unshared(sets: Sequence[LabelSet]) -> Iterator[str]:
+    """A word on the sets of one class that have no landmark in common."""
+    for one, other in combinations((labels for labels in sets if len(labels.scheme)), 2):
+        classes = {kind.name for labels in (one, other) for kind in labels.object_classes} - {""}
+        if len(classes) < 2 and one.scheme.index.keys().isdisjoint(other.scheme.names):
+            yield (
+                f"{one.title} and {other.title} share no landmark's name, so each lacks all those of the other. "
+                "--rename matches them, and `facekit transfer` fills them."
+            )
 
 
 def _set_names(sets: Sequence[LabelSet]) -> list[str]:

@@ -141,3 +141,8 @@ def test_a_decimal_comma_in_every_row_is_not_taken_for_row_names(tmp_path):
     (tmp_path / "a.csv").write_text("id,n_x,n_y\na,1,5,2\nb,3,5,4\n")
     with pytest.raises(InputError, match="line 2: has 4 cells"):
         read(tmp_path / "a.csv")
+
+
+def test_the_table_of_one_item_may_have_units_and_totals(tmp_path):
+    (tmp_path / "a.csv").write_text("label,x,y,z\n,mm,mm,mm\nn,1.5,2,3\nsn\npg,4,5,6\nTotal,5.5,7,9\n")
+    assert read(tmp_path / "a.csv").scheme.names == ("n", "sn", "pg")

@@ -4,6 +4,7 @@ import pytest
 from facekit.errors import InputError
 from facekit.labels import Item, LabelSet, Scheme
 from facekit.labels.matching import match_landmarks
+from facekit.labels.merge import merge
 
 SHAPE = np.random.default_rng(0).uniform(-10, 10, (8, 3))
 
@@ -34,3 +35,7 @@ def test_names_in_another_order_and_sets_of_other_lengths_stay():
     assert match_landmarks(sets, None, merging=True) == sets
     with pytest.raises(InputError, match="as many points"):
         match_landmarks([sets[0], sets[2]], "order")
+
+
+def test_a_merge_of_sets_with_no_landmark_in_common_says_so():
+    assert "share no landmark" in merge([bones("abcdefgh"), bones("1234", slice(4))]).warnings[0]

@@ -82,7 +82,7 @@ def _space(name: object) -> str:
 def _read_fcsv(text: str) -> tuple[str, list[_Point]]:
     """Without a CoordinateSystem line, Slicer takes a file for LPS if it has a version line, and else for RAS."""
     header = {key.lower(): value for key, value in re.findall(r'(?m)^"?#\s*(\w+)\s*=\s*(.*?)[",\s]*$', text)}
-    versioned = re.search(r"(?i)Markups fiducial file version", text)
+    versioned = re.search(r"(?i)fiducial\sfile\sversion", text)
     rows = [(line, row) for line, row in enumerate(text.split("\n"), 1) if row.strip(", \t")]
     rows = [(line, row) for line, row in rows if not row.lstrip('" ').startswith("#")]
     usual = _COLUMNS if versioned or not rows or rows[0][1].count(",") > 5 else _SLICER3_COLUMNS

@@ -1,6 +1,7 @@
 """A table with a row for each specimen, joined to a set's items."""
 
 import csv
+import math
 import re
 import unicodedata
 from collections import defaultdict
@@ -12,7 +13,7 @@ from pathlib import Path
 from facekit.errors import InputError
 from facekit.io.label_formats.format import Reading, few, media_name
 from facekit.io.label_formats.table_layout import HEADINGS, known_columns, plain_heading
-from facekit.io.reading.cells import SEPARATORS, Cells, split_cells
+from facekit.io.reading.cells import SEPARATORS, Cells, as_numbers, split_cells
 from facekit.io.reading.pairing import media_stem
 from facekit.io.reading.text import read_text
 from facekit.labels import Item, LabelSet
@@ -84,7 +85,9 @@ def _read_table(reading: Reading, items: Sequence[Item]) -> Cells:
                 f"line {line} has {len(row)} cells, and the header has {len(headings)}. "
                 f"Put quotes around a value that holds a {separator!r}."
             )
-    return table._replace(first=headings, rows=[row + [""] * (len(headings) - len(row)) for row in table.rows])
+    columns = zip(*(row + [""] * (len(headings) - len(row)) for row in table.rows), strict=False)
+    rows = list(map(list, zip(*(_with_points(cells, separator) for cells in columns), strict=True)))
+    return table._replace(first=headings, rows=rows)
 
 
 def _join(table: Cells, items: Sequence[Item]) -> tuple[int, list[list[int]]]:
@@ -150,6 +153,12 @@ def _with_rows(item: Item, rows: Sequence[int], table: Cells, key: int, fields: 
 
 
 def _value(cell: str) -> str:
-    """A cell's text, with a decimal point for a comma that cannot be parting thousands."""
-    decimal = re.fullmatch(r"[+-]?(\d+,(\d{1,2}|\d{4,})|0,\d+)", cell)
-    return "" if cell.lower() in _EMPTY else cell.replace(",", ".") if decimal else cell
+    return "" if cell.lower() in _EMPTY else cell
+
+
+def _with_points(cells: Sequence[str], separator: str) -> Sequence[str]:
+    """A column of numbers with decimal commas or parted thousands, as R reads numbers. Any other stays as it is."""
+    if not any(re.search(r"\d,\d", cell) for cell in cells):
+        return cells
+    values, problems = as_numbers(cells, separator)
+    return cells if problems else ["" if math.isnan(value) else f"{value:.15g}" for value in values.tolist()]
