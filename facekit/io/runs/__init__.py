@@ -1,0 +1,1 @@
+"""A result, its review decisions, and how it reaches its folder."""
