@@ -23,13 +23,13 @@ from facekit.io.formats import read_labels
 from facekit.io.media.meshes import read_mesh
 from facekit.jobs.cross_validation import cross_validate
 from facekit.jobs.transfer import fill
+from facekit.judge.reasons import Reason
+from facekit.judge.verdict import Policy, Verdict
 from facekit.labels import LabelSet
-from facekit.locator.results import Verdict
 from facekit.locator.runtime import Runtime
 from facekit.metrics.curves import average_precision
 from facekit.metrics.errors import aligned, coverage, item_errors, point_errors
 from facekit.scans.consensus_locator import ConsensusLocator
-from facekit.scans.weighing import SLIP
 
 DATA = Path(os.environ.get("FACEKIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SCANS = DATA / "scans3d"
@@ -53,7 +53,7 @@ def simulated(work: Path, seed: int, subjects: int = 19) -> Path:
 def judged(labels: LabelSet) -> tuple[ConsensusLocator, Verdict]:
     locator = ConsensusLocator()
     locator.learn([], Runtime(), labels)
-    return locator, locator.judge(labels, Runtime())
+    return locator, locator.judge(labels, Runtime(), Policy(denoise=True))
 
 
 def correction(labels: LabelSet, truth: LabelSet, verdict: Verdict) -> Figures:
@@ -86,7 +86,10 @@ def deformity(labels: LabelSet, truth: LabelSet, verdict: Verdict, work: Path) -
     _, after = judged(replace(labels, items=tuple(items), points=points))
     kept = ((after.corrected - verdict.corrected)[rows, columns] * pushes).sum(1) / np.square(pushes).sum(1)
     yield "share of a deformity kept", kept.mean()
-    yield "deformities called a slip", ((after.reason == SLIP) & (verdict.reason != SLIP))[rows, columns].mean()
+    yield (
+        "deformities called a slip",
+        ((after.reason == Reason.SLIP) & (verdict.reason != Reason.SLIP))[rows, columns].mean(),
+    )
 
 
 def transfer(labels: LabelSet, truth: LabelSet, folds: int) -> Figures:

@@ -14,8 +14,8 @@ import torch
 from numpy.typing import NDArray
 
 from facekit.io.formats import read_labels
-from facekit.jobs.shape_verdict import judge_without_media
 from facekit.labels import LabelSet
+from facekit.locator.shape_locator import judge_with_shape
 from facekit.metrics.curves import average_precision
 from facekit.metrics.errors import aligned, point_errors
 from facekit.ops.procrustes import fit_similarity, mean_shape
@@ -60,5 +60,5 @@ if __name__ == "__main__":
     folder = Path(os.environ.get("FACEKIT_DATA", "../shared/data"))
     print("| Labels | Wrong points | Procrustes residuals | facekit |\n|---|---|---|---|")
     for name, labels, wrong in cases(folder, [Path(more).resolve() for more in sys.argv[1:]]):
-        scores = procrustes_scores(labels), judge_without_media(labels).score
+        scores = procrustes_scores(labels), judge_with_shape(labels).score
         print(f"| {name} | {wrong.sum()} of {wrong.size} |", *(f"{average_precision(s, wrong):.2f} |" for s in scores))

@@ -29,6 +29,8 @@ def audit(
     encoding: str = "utf-8",
     scheme: _Path | Sequence[_Path] = ...,
     rename: _Path | None = None,
+    match: Literal["name", "order"] | None = None,
+    covariates: str | None = None,
     trust_names: bool = False,
     missing: str = "auto",
     frame: Literal["displayed", "stored"] | None = None,
@@ -37,7 +39,7 @@ def audit(
     splits_by_name: bool | None = None,
     dimension: Literal[2, 3] | None = None,
     label_space: Literal["RAS", "LPS"] | None = None,
-    mesh_space: Literal["RAS", "LPS"] = "LPS",
+    mesh_space: Literal["RAS", "LPS"] | None = None,
     label_scale: float = 1.0,
     leave_out: str | Sequence[str] = ...,
     leave_out_mouth_and_chin: bool = False,
@@ -51,6 +53,7 @@ def audit(
     trainer: TrainerOptions | Mapping[str, Any] = ...,
     heatmap: HeatmapSettings | Mapping[str, Any] = ...,
     consensus: ConsensusSettings | Mapping[str, Any] = ...,
+    predictions: _Path | None = None,
 ) -> Result:
     """Rank every label by how likely it is to be wrong, and measure how consistent the set is."""
 
@@ -63,6 +66,8 @@ def convert(
     encoding: str = "utf-8",
     scheme: _Path | Sequence[_Path] = ...,
     rename: _Path | None = None,
+    match: Literal["name", "order"] | None = None,
+    covariates: str | None = None,
     trust_names: bool = False,
     missing: str = "auto",
     frame: Literal["displayed", "stored"] | None = None,
@@ -71,7 +76,7 @@ def convert(
     splits_by_name: bool | None = None,
     dimension: Literal[2, 3] | None = None,
     label_space: Literal["RAS", "LPS"] | None = None,
-    mesh_space: Literal["RAS", "LPS"] = "LPS",
+    mesh_space: Literal["RAS", "LPS"] | None = None,
     label_scale: float = 1.0,
     to: str | None = None,
     estimates: bool = True,
@@ -107,6 +112,8 @@ def correct(
     encoding: str = "utf-8",
     scheme: _Path | Sequence[_Path] = ...,
     rename: _Path | None = None,
+    match: Literal["name", "order"] | None = None,
+    covariates: str | None = None,
     trust_names: bool = False,
     missing: str = "auto",
     frame: Literal["displayed", "stored"] | None = None,
@@ -115,7 +122,7 @@ def correct(
     splits_by_name: bool | None = None,
     dimension: Literal[2, 3] | None = None,
     label_space: Literal["RAS", "LPS"] | None = None,
-    mesh_space: Literal["RAS", "LPS"] = "LPS",
+    mesh_space: Literal["RAS", "LPS"] | None = None,
     label_scale: float = 1.0,
     source: _Set | Sequence[_Set] = ...,
     model: _Path | None = None,
@@ -125,8 +132,10 @@ def correct(
     trainer: TrainerOptions | Mapping[str, Any] = ...,
     heatmap: HeatmapSettings | Mapping[str, Any] = ...,
     consensus: ConsensusSettings | Mapping[str, Any] = ...,
+    denoise: bool = False,
+    group: str | None = None,
 ) -> Result:
-    """Move wrong and noisy labels to where they should be, and leave good ones alone."""
+    """Move wrong labels to where they should be, and return all others digit for digit."""
 
 def transfer(
     target: _Set,
@@ -151,6 +160,8 @@ def transfer(
     encoding: str = "utf-8",
     scheme: _Path | Sequence[_Path] = ...,
     rename: _Path | None = None,
+    match: Literal["name", "order"] | None = None,
+    covariates: str | None = None,
     trust_names: bool = False,
     missing: str = "auto",
     frame: Literal["displayed", "stored"] | None = None,
@@ -159,7 +170,7 @@ def transfer(
     splits_by_name: bool | None = None,
     dimension: Literal[2, 3] | None = None,
     label_space: Literal["RAS", "LPS"] | None = None,
-    mesh_space: Literal["RAS", "LPS"] = "LPS",
+    mesh_space: Literal["RAS", "LPS"] | None = None,
     label_scale: float = 1.0,
     source: _Set | Sequence[_Set] = ...,
     model: _Path | None = None,

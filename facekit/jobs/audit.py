@@ -1,17 +1,45 @@
 """Rank the labels by how likely each is to be wrong, and measure the set's consistency."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from facekit.io.runs.result import Result
 from facekit.jobs.consistency import measure_consistency
-from facekit.jobs.job import Job
-from facekit.jobs.judging import finish, judge
+from facekit.jobs.inputs import KIND
+from facekit.jobs.job import Job, open_job
+from facekit.jobs.judging import judge_by_locator, judged, on_trial, policy_for
+from facekit.jobs.learning import locator_for
+from facekit.jobs.predictions import read_predictions
+from facekit.jobs.publishing import Outcome, publish
 from facekit.options.jobs import AuditOptions
 
 
 def run(options: AuditOptions) -> Result:
-    with Job("audit", options.data, options.out, options) as job:
-        with job.timed("consistency"):
-            found = measure_consistency(job.data.labels, options)
-        job.output.reserve(f"{name}.csv" for name in found.tables)
-        return finish(job, judge(job, None), np.zeros_like(job.data.labels.placed), found.tables, found.summary)
+    with open_job("audit", options.data, options.out, options, [options.compare, options.predictions]) as job:
+        with job.run.timed("consistency"):
+            consistency = measure_consistency(job.data.labels, replace(options, covariates=None))
+        job.run.output.reserve(f"{name}.csv" for name in consistency.tables)
+        return publish(job, audit(job, options), consistency.tables, consistency.summary)
+
+
+def audit(job: Job, options: AuditOptions) -> Outcome:
+    data = job.data.labels
+    labels, policy = on_trial(data), policy_for(job, movable=np.zeros_like(data.placed))
+    if not options.predictions and (job.data.readable.any() or options.source or options.model):
+        locator = locator_for(job, job.sources)
+        return judged(data, labels, judge_by_locator(job, locator, labels, policy), locator)
+
+    found = read_predictions(options, labels) if options.predictions else None
+    from facekit.locator.file_locator import predict_from_file
+    from facekit.locator.shape_locator import judge_with_shape
+
+    with job.run.timed("judge"):
+        verdict = judge_with_shape(labels, [] if found is None else [predict_from_file(found)], policy)
+    if found is not None:
+        return judged(data, labels, verdict, "predictions")
+    warning = (
+        f"No {KIND[data.dimension]} were read, so the labels were compared only with one another: an error that "
+        "leaves a plausible shape goes unseen. If there are any, name their folder with --media."
+    )
+    return judged(data, labels, replace(verdict, warnings=(warning, *verdict.warnings)), "shape")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -68,11 +69,11 @@ def run(options: DemoOptions) -> Demo:
 
 
 def _show(photos: PhotoFiles, scans: ScanFiles, out: Path, options: DemoOptions) -> Demo:
-    shared = {"seed": options.seed, "overwrite": options.overwrite, "progress": options.progress}
+    shared: dict[str, Any] = {"seed": options.seed, "overwrite": options.overwrite, "progress": options.progress}
     transferred = facekit.transfer(
         photos.target, out / "transfer", source=photos.source, method="voting", voting=SMALL_VOTING, **shared
     )
-    corrected = facekit.correct(scans.labels, out / "correct", **shared)
+    corrected = facekit.correct(scans.labels, out / "correct", denoise=True, **shared)
 
     source, target, faces, labels, truth = map(
         read_labels, (photos.source, photos.target, photos.truth, scans.labels, scans.truth)

@@ -94,6 +94,12 @@ def _try_photo(item: Item) -> tuple[int, int]:
     return width, height
 
 
+def check_kind(what: str, dimension: int, data: LabelSet) -> None:
+    """Refuse a source, model or method for photos on scans, or the reverse."""
+    if dimension != data.dimension:
+        raise InputError(f"{what} is for {KIND[dimension]}, but {data.title} holds {KIND[data.dimension]}.")
+
+
 def fit_to_learn_from(labels: LabelSet, include_test: bool) -> LabelSet:
     """The people's labels outside the test split. A machine's estimates teach nothing."""
     return labels.keep(labels.known).select([include_test or item.split != "test" for item in labels.items])

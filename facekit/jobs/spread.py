@@ -5,19 +5,25 @@ from dataclasses import fields, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from facekit.locator.results import Findings
+from facekit.judge.findings import Findings
 
-NOTHING = {"f": np.nan, "b": False, "O": "not checked"}
+NOTHING = {"f": np.nan, "b": False}
 DIGITS = 3  # kept beyond the first digit of a point's uncertainty
 
 
-def spread[Answer: Findings](answer: Answer, readable: NDArray[np.bool_]) -> Answer:
-    """Give each (n, L, ...) array of an estimate or a verdict one row for every item, and renumber its flags."""
+def spread[Answer: Findings](answer: Answer, readable: NDArray[np.bool_], others: Answer | None = None) -> Answer:
+    """Give each (n, L, ...) array of an estimate or a verdict one row for every item, and renumber its flags.
+
+    Args:
+        others: An answer on all items, from which the unreadable ones take theirs.
+    """
     rows = np.flatnonzero(readable)
-    changes: dict = {"flags": {int(rows[row]): why for row, why in answer.flags.items()}}
+    flags = {row: why for row, why in others.flags.items() if not readable[row]} if others else {}
+    changes: dict = {"flags": flags | {int(rows[row]): why for row, why in answer.flags.items()}}
     for field in fields(answer):
         if isinstance(values := getattr(answer, field.name), np.ndarray) and values.ndim > 1:
-            changes[field.name] = np.full((len(readable), *values.shape[1:]), NOTHING[values.dtype.kind], values.dtype)
+            rest = getattr(others, field.name) if others else NOTHING[values.dtype.kind]
+            changes[field.name] = np.full((len(readable), *values.shape[1:]), rest, values.dtype)
             changes[field.name][readable] = values
     return replace(answer, **changes)
 

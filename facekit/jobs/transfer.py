@@ -5,7 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from facekit.io.runs.result import Result
-from facekit.jobs.job import Job
+from facekit.jobs.inputs import as_own_source
+from facekit.jobs.job import Job, open_job
+from facekit.jobs.learning import locator_for
+from facekit.jobs.publishing import Outcome, publish
 from facekit.jobs.spread import rounded, spread
 from facekit.labels import LabelSet, Scheme, Status, Visibility
 from facekit.locator.results import Estimate
@@ -13,12 +16,16 @@ from facekit.options.jobs import TransferOptions
 
 
 def run(options: TransferOptions) -> Result:
-    with Job("transfer", options.target, options.out, options) as job:
-        locator = job.learn(options.method)
-        target = job.data.usable
-        with job.timed("locate"):
-            estimate = spread(locator.locate(target.keep(target.known), job.runtime), job.data.readable)
-        return job.finish(fill(job.data.labels, estimate), estimate)
+    with open_job("transfer", options.target, options.out, options) as job:
+        return publish(job, transfer(job, options))
+
+
+def transfer(job: Job, options: TransferOptions) -> Outcome:
+    sources = job.sources if options.source or options.model else [as_own_source(job.data)]
+    locator, target = locator_for(job, sources, options.method, options.radius), job.data.usable
+    with job.run.timed("locate"):
+        estimate = spread(locator.locate(target.keep(target.known), job.run.runtime), job.data.readable)
+    return Outcome(fill(job.data.labels, estimate), estimate, locator)
 
 
 def fill(target: LabelSet, estimate: Estimate) -> LabelSet:

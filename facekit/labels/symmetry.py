@@ -5,16 +5,22 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from facekit.labels.alignment import median_shape
 from facekit.labels.label_set import LabelSet
-from facekit.labels.mean_shape import mean_shape
+from facekit.labels.mean_shape import MOST_ITEMS, mean_shape
+from facekit.ops.procrustes import fit_similarity
 
 SIDE = re.compile(r"[Ll]eft|[Rr]ight|LEFT|RIGHT|(?<![A-Za-z])[LlRr](?![A-Za-z])|(?<=[a-z0-9])[LR]$")
 SIDES = [("left", "right"), ("Left", "Right"), ("LEFT", "RIGHT"), ("l", "r"), ("L", "R")]
 OTHER_SIDE = dict(SIDES) | {right: left for left, right in SIDES}
 TOLERANCE = 0.12  # how far a mirrored landmark may lie from its partner, in RMS radii of the shape
 LEAST_MATCHED = 0.85  # share of landmarks that must find a partner for the shape to count as symmetric
+DENSE = 300  # with more landmarks, nothing is compared pair by pair
+CLEARLY_BETTER = 4.0  # a mirror image has to cut the squared misfit by this factor
+BOTH_WAYS = 0.2  # more mirror images than this share are no mistakes, unless the scheme names its sides
 
 
 def mirror_order(labels: LabelSet) -> NDArray[np.intp]:
@@ -30,13 +36,26 @@ def mirror_order(labels: LabelSet) -> NDArray[np.intp]:
         if one in index and other in index and order[index[one]] < 0 and order[index[other]] < 0:
             order[index[one]], order[index[other]] = index[other], index[one]
     if (order < 0).any():
-        shape = mean_shape(labels)
+        some = labels.points[:: len(labels) // MOST_ITEMS + 1]
+        shape = mean_shape(labels) if len(index) <= DENSE else median_shape(some)
+        if (order < 0).all() and _faces_both_ways(some, shape):
+            return order
         seen = np.flatnonzero(np.isfinite(shape[:, 0]))
         stated = np.where(np.isin(order[seen], seen), np.searchsorted(seen, order[seen]), -1)
         found = _pair_by_shape(shape[seen], stated)
         free = (order[seen] < 0) & (found >= 0) & (order[seen[found]] < 0)
         order[seen[free]] = seen[found[free]]
     return order
+
+
+def _faces_both_ways(points: NDArray[np.float64], shape: NDArray[np.float64]) -> bool:
+    """Whether the set mixes a shape with its mirror image. A fish's back and belly then are no pair, however alike."""
+    flip = [-1, 1, 1][: shape.shape[1]]
+    direct, mirrored = (
+        np.nansum((fit_similarity(one, points)(one) - points) ** 2, (1, 2)) for one in (shape, shape * flip)
+    )
+    counts = (CLEARLY_BETTER * direct < mirrored).sum(), (CLEARLY_BETTER * mirrored < direct).sum()
+    return bool(min(counts) > max(1, BOTH_WAYS * len(points)))
 
 
 def _pair_by_shape(shape: NDArray[np.float64], stated: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -47,19 +66,30 @@ def _pair_by_shape(shape: NDArray[np.float64], stated: NDArray[np.intp]) -> NDAr
         return best
     paired = (stated >= 0) & (stated != own)
     chords = shape[paired] - shape[stated[paired]]
-    starts = np.linalg.svd(chords)[2][:1] if paired.any() else np.linalg.svd(shape)[2]
+    starts = np.linalg.svd(chords if paired.any() else shape, full_matrices=False)[2][: 1 if paired.any() else None]
     for normal in starts:
         offset = (shape[paired] @ normal).mean() if paired.any() else 0.0
         for _ in range(4):
-            cost = cdist(shape - 2 * (shape @ normal - offset)[:, None] * normal, shape, "sqeuclidean")
-            cost[own[stated >= 0], stated[stated >= 0]] = 0
-            order = linear_sum_assignment(cost)[1]
+            order, cost = _partners(shape - 2 * (shape @ normal - offset)[:, None] * normal, shape, stated)
             if (order == own).all():
                 break
             normal = np.linalg.svd(shape - shape[order], full_matrices=False)[2][0]
             offset = (shape @ normal).mean()
-        good = (order[order] == own) & (cost[own, order] < TOLERANCE**2)
+        good = (order[order] == own) & (cost < TOLERANCE**2)
         symmetric = good.mean() >= LEAST_MATCHED and (order != own).mean() >= 1 / 4
-        if (paired.any() or symmetric) and cost[own, order].mean() < least:
-            best, least = np.where(good, order, -1), cost[own, order].mean()
+        if (paired.any() or symmetric) and cost.mean() < least:
+            best, least = np.where(good, order, -1), cost.mean()
     return best
+
+
+def _partners(
+    image: NDArray[np.float64], shape: NDArray[np.float64], stated: NDArray[np.intp]
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """(L,) the landmark on which each point of a shape's mirror image lies, and the squared distance to it."""
+    if len(shape) > DENSE:
+        order = np.where(stated >= 0, stated, KDTree(shape).query(image)[1])
+    else:
+        cost = cdist(image, shape, "sqeuclidean")
+        cost[np.flatnonzero(stated >= 0), stated[stated >= 0]] = 0
+        order = linear_sum_assignment(cost)[1]
+    return order, np.where(order == stated, 0, np.square(image - shape[order]).sum(1))

@@ -1,21 +1,24 @@
 """The Lightning module that every method derives from."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any, ClassVar
 
 from lightning import LightningModule
 from torch import Tensor
 
 from facekit.errors import InputError
+from facekit.judge.prediction import Prediction
+from facekit.judge.verdict import Policy, Verdict
 from facekit.labels import LabelSet, Scheme
-from facekit.locator.results import Estimate, Verdict
+from facekit.locator.results import Estimate
 from facekit.locator.runtime import Runtime
+from facekit.locator.shape_locator import judge_with_shape
 from facekit.locator.share import Share
 
 
 class Locator(LightningModule):
-    """Learns landmarks from labelled sets, then finds them on other items or judges their labels.
+    """Learns landmarks from labelled sets, then finds them on other items, or on the items whose labels are judged.
 
     A checkpoint holds `settings`, `metadata` and the state dict, so whatever is learnt goes into `metadata`
     (plain Python data), into `register_buffers` (tensors) or into sub-modules that `build` makes.
@@ -25,7 +28,6 @@ class Locator(LightningModule):
     method: ClassVar[str]
     dimension: ClassVar[int]
     settings_class: ClassVar[type]
-    job_settings: ClassVar[tuple[str, ...]] = ()  # settings that describe the job's data, and are not learnt
 
     def __init__(self, settings: Any = None) -> None:
         super().__init__()
@@ -46,10 +48,6 @@ class Locator(LightningModule):
         for name, tensor in tensors.items():
             self.register_buffer(name, tensor)
 
-    def adopt(self, settings: Any) -> None:
-        """Take over the `job_settings` of a job that uses this locator as its model."""
-        self.settings = replace(self.settings, **{name: getattr(settings, name) for name in self.job_settings})
-
     def build(self) -> None:
         """Make the sub-modules from `settings` and `metadata`, so that a checkpoint's weights can be loaded."""
 
@@ -64,9 +62,13 @@ class Locator(LightningModule):
         """Find every learnt landmark on each item, taking its placed points as exact."""
         raise NotImplementedError
 
-    def judge(self, data: LabelSet, runtime: Runtime) -> Verdict:
-        """Weigh each placed label against what the locator finds without having memorised it."""
+    def predict(self, data: LabelSet, runtime: Runtime) -> Prediction:
+        """Find the data's own landmarks on each item, without having memorised its labels."""
         raise InputError(f"The method {self.method} only transfers. Leave out --method and --model to use the default.")
+
+    def judge(self, data: LabelSet, runtime: Runtime, policy: Policy = Policy()) -> Verdict:  # noqa: B008
+        """Hand the prediction to the judge."""
+        return judge_with_shape(data, [self.predict(data, runtime)], policy)
 
     def predict_step(self, share: Share) -> list[Any]:
         return share.next()

@@ -45,21 +45,27 @@ class AuditOptions(JobOptions, ConsistencyOptions):
     Args:
         data: A label file, a folder of them, or a run folder.
         out: The folder for the result.
+        predictions: Your own detector's output on the same items, in any format, to judge the labels by.
+            Nothing is trained.
     """
 
     data: str
     out: str
+    predictions: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
 class CorrectOptions(JobOptions, ExportOptions):
-    """Move wrong and noisy labels to where they should be, and leave good ones alone.
+    """Move wrong labels to where they should be, and return all others digit for digit.
 
     Args:
         data: A label file, a folder of them, or a run folder.
         out: The folder for the result.
         method: By default the most accurate one. The points of `lscu` are for training descriptors only.
         radius: LSCU's uncertainty radius, in the input's units.
+        denoise: Also move every sound label toward where the other items put it. That lowers the error, but also the
+            variance between items: do not use it before a statistic of that variance.
+        group: A column that names each item's group. The report compares the groups, and --denoise keeps their means.
     """
 
     data: str
@@ -67,6 +73,8 @@ class CorrectOptions(JobOptions, ExportOptions):
     method: CorrectMethod | None = None
     radius: float | None = None
     srilf: SrilfSettings = field(default_factory=SrilfSettings)
+    denoise: bool = field(default=False, kw_only=True)
+    group: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

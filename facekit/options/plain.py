@@ -20,6 +20,7 @@ PATH_FIELDS = (
     "labels",
     "checkpoint",
     "compare",
+    "predictions",
     "decisions",
 )
 

@@ -1,28 +1,29 @@
 """The default method on photos: the heatmap network, fused with a shape model and the labels."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from facekit.judge.prediction import ErrorPrior, Prediction
 from facekit.labels import LabelSet, Scheme
 from facekit.labels.folds import assign_folds
 from facekit.labels.symmetry import mirror_order
-from facekit.locator.results import Estimate, Verdict
+from facekit.locator.results import Estimate
 from facekit.locator.runtime import Runtime
 from facekit.ops.procrustes import Similarity
-from facekit.photos.click_noise import Witness
 from facekit.photos.faces import fingerprints
-from facekit.photos.heatmap.aligned import Evidence, into_frames
+from facekit.photos.heatmap.aligned import extended, held_out, into_frames
 from facekit.photos.heatmap.fusion import Fusion
 from facekit.photos.heatmap.inference import NetworkOutput
 from facekit.photos.heatmap.learning import HeatmapNetwork
 from facekit.photos.heatmap.tensorboard import show_faces
-from facekit.photos.judgement import judge_faces
+from facekit.shape.calibration import HeldOut
+from facekit.shape.covariances import trace
+from facekit.shape.groups import numbered
 from facekit.shape.joint_errors import patterns
-from facekit.shape.label_noise import trace
 
 MOST_HELD_OUT, FEWEST_HELD_OUT = 2000, 500  # a short training measures fewer faces, in step with its effort
 STRANGE_FROM = 3.0  # a doubt, in medians of the held-out faces' doubts
@@ -30,6 +31,10 @@ STRANGE_RADIUS = 0.5  # the least radius90 on a strange face, in the frame
 LEAST_TO_MAP = 10  # faces that a landmark outside the model needs before it steers the others
 TRUNK_ALLOWANCE = 1.07  # errors on new photos over those of a blind head, whose trunk has seen the photo
 SAME_POINT = 0.6  # two names are one point if they lie within this share of a typical error
+RADIUS = 0.55  # of a face in the frame
+CONTRADICTS = 0.12  # the distance in the frame between labels and network from which it looks again
+AS_SURE = 1.25  # what it finds from the labels stands unless its deviation is this many times greater
+UNSEEN = "the network does not recognise the object, so only shape judged its labels"
 STRANGE = "the face is unlike those of the sources"
 
 
@@ -62,8 +67,8 @@ class HeatmapLocator(HeatmapNetwork):
         self.metadata |= {"doubt": float(NetworkOutput(*seen).doubt.median()), "held_photos": digests}
 
     @property
-    def held_out(self) -> Evidence:
-        return Evidence.of(self.held_points, self.held_covariance, self.held_labels, self.held_folds, self.mirror)
+    def held_out(self) -> HeldOut:
+        return held_out(self.held_points, self.held_covariance, self.held_labels, self.held_folds, self.mirror)
 
     def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
         sighting = self.sight(target, runtime, "Locating", trusted=True)
@@ -93,51 +98,71 @@ class HeatmapLocator(HeatmapNetwork):
             warnings=self._synonyms(),
         )
 
-    def judge(self, data: LabelSet, runtime: Runtime) -> Verdict:
+    def predict(self, data: LabelSet, runtime: Runtime) -> Prediction:
         digests = fingerprints(data)
-        sighting = self.sight(data, runtime, "Checking", trusted=False, blind_to=digests)
-        names = [data.scheme.names[column] for column in np.flatnonzero(data.placed.any(0))]
-        new = tuple(name for name in names if name not in self.scheme.index)
-        faces, held, frames, mirror = self._evidence(data, sighting, new, runtime.seed)
+        output = self._look_twice(data, runtime, digests)
+        new = tuple(name for name in compress(data.scheme.names, data.placed.any(0)) if name not in self.scheme.index)
+        faces, held, frames, mirror = self._evidence(data, output, new, runtime.seed)
         index = Scheme((*self.scheme.names, *new)).index
-        columns = torch.tensor([index[name] for name in names])
+        columns = torch.tensor([index.get(name, 0) for name in data.scheme.names])
+        points, covariance, prior = faces.points, faces.covariance, None
 
         # What the model's other faces teach about its errors is applied first, and bounds the noise from above.
         others = torch.from_numpy(~np.isin(self.metadata["held_photos"], digests))
-        witness = None
         if held.folds[others].unique().numel() > 1:
             fusion = Fusion.fit(held.select(others).with_mirror_images(mirror))
             points, roots = fusion.predict(faces._replace(folds=torch.full_like(faces.folds, -1)))
-            faces = faces._replace(points=points, covariance=roots @ roots)
-            both = (2 * columns[:, None] + torch.arange(2)).flatten()
-            shared = fusion.evidence.labels[:, columns, 0].isfinite().any(0)
-            witness = Witness(fusion.typical_errors(roots)[both][:, both], shared)
+            covariance, both = roots @ roots, (2 * columns[:, None] + torch.arange(2)).flatten()
+            shared = fusion.held_out.labels[:, columns, 0].isfinite().any(0)
+            prior = ErrorPrior(fusion.typical_errors(roots)[both][:, both] / RADIUS**2, shared)
 
-        used = data.in_scheme(replace(data.scheme, names=tuple(names)))
-        markups = [f"{digest} {item.rater!r} {item.trial!r}" for digest, item in zip(digests, data.items, strict=True)]
-        media = torch.from_numpy(np.unique(markups, return_inverse=True)[1])
-        strange = sighting.doubt > STRANGE_FROM * self.metadata["doubt"]
-        verdict = judge_faces(
-            faces.columns(columns), frames, torch.from_numpy(mirror_order(used)), media, strange, witness
+        strange = output.doubt > STRANGE_FROM * self.metadata["doubt"]
+        seen = ~strange[:, None] & torch.from_numpy(data.placed.any(0))
+        rotation, scale, shift = frames.inverse()
+        return Prediction(
+            points[:, columns].where(seen[..., None], torch.nan) / RADIUS,
+            covariance[:, columns] / RADIUS**2,
+            Similarity(rotation, scale * RADIUS, shift),
+            calibrated=False,
+            media=numbered(digests),
+            features=faces.features / RADIUS,
+            prior=prior,
+            flags=dict.fromkeys(strange.nonzero()[:, 0].tolist(), UNSEEN),
+            warnings=self._synonyms(),
         )
-        return _in_scheme(verdict, used, data, self._synonyms())
+
+    def _look_twice(self, data: LabelSet, runtime: Runtime, digests: list[str]) -> NetworkOutput:
+        """Start from each box. Where that contradicts the labels, start from them too: the pose may be a rare one."""
+        output = self.sight(data, runtime, "Checking", trusted=False, blind_to=digests)
+        labels = torch.from_numpy(data.in_scheme(self.scheme).points)
+        distance = (labels - output.points).norm(dim=-1).nanmedian(1).values
+        far = distance * into_frames(output, self.template)[2].scale > CONTRADICTS
+        rows = (far & torch.tensor([bool(item.box) for item in data.items])).nonzero()[:, 0]
+        if len(rows):
+            photos = [digests[row] for row in rows.tolist()]
+            again = self.sight(data.select(rows), runtime, "Checking again", trusted=True, blind_to=photos)
+            closer = (labels[rows] - again.points).norm(dim=-1).nanmedian(1).values < distance[rows] / 2
+            better = closer & (again.doubt < AS_SURE * output.doubt[rows])
+            for values, others in zip(output, again, strict=True):
+                values[rows[better]] = others[better]
+        return output
 
     def _evidence(
         self, labels: LabelSet, sighting: NetworkOutput, new: tuple[str, ...], seed: int
-    ) -> tuple[Evidence, Evidence, Similarity, Tensor]:
+    ) -> tuple[HeldOut, HeldOut, Similarity, Tensor]:
         """The set's faces and the held-out ones over the learnt and the `new` landmarks, its frames, and the mirror."""
         scheme = Scheme((*self.scheme.names, *new))
         folds = torch.from_numpy(assign_folds(labels.items, self.metadata["heads"], seed))
         points, covariance, frames = into_frames(sighting, self.template)
         clicks = frames(torch.from_numpy(labels.in_scheme(scheme).points))
-        faces = Evidence.of(points, covariance, clicks, folds, self.mirror)
+        faces = held_out(points, covariance, clicks, folds, self.mirror)
         if not new:
             return faces, self.held_out, frames, self.mirror
         typical = faces.labels[:, len(self.scheme) :].nanmedian(0).values
         order = mirror_order(labels)
         partners = [labels.scheme.names[i] if (i := order[labels.scheme.index[name]]) >= 0 else None for name in new]
         mirror = torch.cat([self.mirror, torch.tensor([scheme.index[n] if n in new else -1 for n in partners])])
-        return faces.extended(typical, self.template), self.held_out.extended(typical, self.template), frames, mirror
+        return extended(faces, typical, self.template), extended(self.held_out, typical, self.template), frames, mirror
 
     def _synonyms(self) -> tuple[str, ...]:
         """Report fixed points that no face has together, and that the network puts on one spot."""
@@ -155,19 +180,3 @@ class HeatmapLocator(HeatmapNetwork):
             if one < other and nearest[other] == one and gaps[one, other] < SAME_POINT
         ]
         return (f"Two names seem to mean one point: {'; '.join(pairs)}. Both are kept.",) if pairs else ()
-
-
-def _in_scheme(verdict: Verdict, used: LabelSet, data: LabelSet, warnings: tuple[str, ...]) -> Verdict:
-    """Give the landmarks that no item has their columns back, and unmoved points their labels."""
-    columns = [used.scheme.index.get(name, 0) for name in data.scheme.names]
-    corrected = verdict.corrected[:, columns]
-    return replace(
-        verdict,
-        corrected=np.where(np.isnan(corrected), data.points, corrected),
-        suggested=verdict.suggested[:, columns],
-        radius90=verdict.radius90[:, columns],
-        score=verdict.score[:, columns],
-        reason=verdict.reason[:, columns],
-        noise=np.where(data.placed.any(0), verdict.noise[columns], np.nan),
-        warnings=(*verdict.warnings, *warnings),
-    )

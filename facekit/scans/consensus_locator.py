@@ -9,22 +9,24 @@ import torch
 from torch import Tensor
 
 from facekit.errors import InputError
+from facekit.io.reading.placement import check_frames
+from facekit.judge.prediction import Prediction
+from facekit.judge.reasons import Reason
 from facekit.labels import Item, LabelSet, Scheme
 from facekit.locator.base import Locator
-from facekit.locator.results import Estimate, Verdict
+from facekit.locator.results import Estimate
 from facekit.locator.runtime import Runtime
 from facekit.options.consensus import ConsensusSettings
 from facekit.scans.consensus.atlas import Atlas, learn_atlas, partners_of
 from facekit.scans.consensus.bank import Partners
-from facekit.scans.consensus.confidence import UNSEEN, assess
+from facekit.scans.consensus.confidence import UNSEEN, Confidence, assess
+from facekit.scans.consensus.prediction import as_prediction
 from facekit.scans.consensus.projection import project_to_surface
 from facekit.scans.consensus.propagation import Panel
 from facekit.scans.consensus.registration import Registration, place_specimen, register_scan, stacked
-from facekit.scans.specimens import Specimen, check_frames, specimens_of
+from facekit.scans.specimens import Specimen, specimens_of
 from facekit.scans.surface import all_small
-from facekit.scans.weighing import UNCHECKED, Evidence, judge_markups
-from facekit.shape.faults import DUPLICATE
-from facekit.shape.label_noise import radius90
+from facekit.shape.covariances import radius90
 
 SCANS_PER_STAGE = 500  # a stopped run resumes after the last whole stage
 UNDECIDED = 0.2  # in the logarithm of the misfit; a scan whose two best placements are closer counts as lost
@@ -40,7 +42,6 @@ class ConsensusLocator(Locator):
     method = "consensus"
     dimension = 3
     settings_class = ConsensusSettings
-    job_settings = ("frozen", "precision")
 
     @property
     def atlas(self) -> Atlas:
@@ -54,7 +55,6 @@ class ConsensusLocator(Locator):
                 "without --include-test. Name a labelled set with --source."
             )
         self.scheme = Scheme.union([labels.scheme for labels in sets])
-        self._check_frozen(Scheme.union([self.scheme, *([target.scheme] if target else [])]))
         for labels in sets:
             check_frames(labels)
         learn = partial(learn_atlas, sets, self.scheme, self.settings, self, runtime)
@@ -78,66 +78,33 @@ class ConsensusLocator(Locator):
             statistics=self._statistics(survey),
         )
 
-    def judge(self, data: LabelSet, runtime: Runtime) -> Verdict:
-        self._check_frozen(Scheme.union([self.scheme, data.scheme]))
+    def predict(self, data: LabelSet, runtime: Runtime) -> Prediction:
         if not set(data.scheme.names) & set(self.scheme.names):
             raise InputError(
                 f"{data.title} has none of the model's landmarks ({', '.join(self.scheme.names[:5])}, ...). "
                 "Use the model's names, or leave out --model."
             )
         check_frames(data)
-        evidence = survey, confidence, _ = self._examine(data, runtime, exact=False)
+        survey, confidence, heights = self._examine(data, runtime, exact=False)
         if not survey.partners.any():
             raise InputError(
                 f"{data.title}: labels are judged by those of other scans, so it takes at least 2 labelled scans. "
                 "Add some, or name a labelled set with --source."
             )
-        own = data.in_scheme(replace(self.scheme, curves=Scheme.union([self.scheme, data.scheme]).curves))
-        judged = judge_markups(own, evidence, self.atlas.template.mirror, self.settings.precision)
-        columns = np.array([self.scheme.index.get(name, -1) for name in data.scheme.names])
-
-        def in_data(values: Tensor | np.ndarray, fill: object) -> np.ndarray:
-            """From the atlas's landmarks (N, L, ...) to the data's."""
-            taken = np.asarray(values)[:, columns]
-            taken[:, columns < 0] = fill
-            return taken
-
-        moved = in_data(judged.moved, False) & ~np.isin(data.scheme.names, self.settings.frozen)
-        suggested = in_data(survey.motion(judged.estimate), np.nan)
         first: dict[int, Item] = {}
         copies = {
-            row: f"{DUPLICATE} (the same surface as {first[scan].id})"
+            row: f"{Reason.DUPLICATE} (the same surface as {first[scan].id})"
             for row, (scan, item) in enumerate(zip(survey.scan.tolist(), data.items, strict=True))
             if first.setdefault(scan, item).media != item.media
         }
-        flags = {row: kind for row, kind in enumerate(judged.faults.kinds) if kind}
-        flags |= {
-            row: f"{flags[row]} ({data.items[other].id})"
-            for row, other in enumerate(judged.faults.other.tolist())
-            if other >= 0
-        }
-        names = np.array(self.scheme.names)
-        kept = {
-            "lie off the surface in most scans": judged.afloat,
-            "are not fixed by the shape of the surface": judged.unlocatable & ~judged.afloat,
-        }
-        return Verdict(
-            corrected=np.where(moved[..., None], in_data(survey.motion(judged.position), np.nan), data.points),
-            suggested=np.where(np.isnan(suggested), data.points, suggested),
-            radius90=in_data(judged.radius90 * survey.scale[:, None], np.nan),
-            score=in_data(judged.score, 0),
-            reason=in_data(judged.reason, UNCHECKED),
-            noise=in_data(judged.noise[None] * survey.scale.median(), np.nan)[0],
-            flags=copies | flags | dict.fromkeys(confidence.lost.nonzero()[:, 0].tolist(), LOST),
-            warnings=tuple(
-                f"These landmarks {why}, so their labels are not moved: {', '.join(names[which.numpy()])}."
-                for why, which in kept.items()
-                if which.any()
-            ),
+        columns = torch.tensor([self.scheme.index.get(name, -1) for name in data.scheme.names])
+        return replace(
+            as_prediction(survey, confidence, heights, columns),
+            flags=copies | dict.fromkeys(confidence.lost.nonzero()[:, 0].tolist(), LOST),
             statistics=self._statistics(survey),
         )
 
-    def _examine(self, labels: LabelSet, runtime: Runtime, *, exact: bool) -> Evidence:
+    def _examine(self, labels: LabelSet, runtime: Runtime, *, exact: bool) -> tuple[Registration, Confidence, Tensor]:
         """Registration each scan once, however many markups it has, and give each markup its scan's findings."""
         specimens, count = specimens_of([labels], self.scheme), self.settings.partners
 
@@ -171,16 +138,7 @@ class ConsensusLocator(Locator):
         survey = Registration(*parts).take(
             torch.repeat_interleave(torch.tensor([len(one.rows) for one in specimens]))[order]
         )
-        return Evidence(
-            survey, assess(survey, self.atlas.usual, self.atlas.template.usual_fit), heights[order].double()
-        )
-
-    def _check_frozen(self, scheme: Scheme) -> None:
-        if unknown := [name for name in self.settings.frozen if name not in scheme.index]:
-            raise InputError(
-                f"consensus.frozen names {', '.join(unknown)}, which the labels do not have. "
-                f"Choose from {', '.join(scheme.names)}."
-            )
+        return survey, assess(survey, self.atlas.usual, self.atlas.template.usual_fit), heights[order].double()
 
     def _statistics(self, survey: Registration) -> dict[str, object]:
         return {

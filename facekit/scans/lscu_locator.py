@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from facekit.errors import InputError
+from facekit.judge.reasons import Reason
+from facekit.judge.verdict import Policy, Verdict
 from facekit.labels import LabelSet
-from facekit.locator.results import Estimate, Verdict
+from facekit.locator.results import Estimate
 from facekit.locator.runtime import Runtime
 from facekit.scans.srilf.descriptor_locator import DescriptorLocator
 from facekit.scans.srilf.lscu import corrected_labels, median_template
@@ -40,8 +42,11 @@ class LscuLocator(DescriptorLocator):
     def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
         raise InputError("LSCU only moves labels that exist. To transfer with it, use --method template --radius R.")
 
-    def judge(self, data: LabelSet, runtime: Runtime) -> Verdict:
-        """The score is a correction's length over its landmark's median. `radius90` is their 90th percentile."""
+    def judge(self, data: LabelSet, runtime: Runtime, policy: Policy = Policy()) -> Verdict:  # noqa: B008
+        """The paper moves every label and weighs none, so this does not go through the judge.
+
+        The score is a correction's length over its landmark's median. `radius90` is their 90th percentile.
+        """
         given = data.in_scheme(self.scheme).points
         lengths = np.nan_to_num(self.lengths(given), nan=self.metadata["size"])
 
@@ -57,11 +62,11 @@ class LscuLocator(DescriptorLocator):
         corrected = data.points + np.nan_to_num(shifts) * lengths[:, None, None]
         radius90 = np.where(_quantile(distance, 0.9) > 0, _quantile(distance, 0.9), np.nan) * lengths[:, None]
         return Verdict(
-            corrected,
+            corrected if policy.movable is None else np.where(policy.movable[..., None], corrected, data.points),
             corrected,
             radius90,
             score,
-            np.where(score > SUSPECT_SCORE, "far from the best match", "ok").astype(object),
+            np.where(score > SUSPECT_SCORE, np.array(Reason.FAR_FROM_MATCH, object), np.array(Reason.OK, object)),
             np.full(len(data.scheme), np.nan),
             warnings=(WARNING,),
             statistics={"radius": self.metadata["radius"] * self.metadata["size"], "size": self.metadata["size"]},

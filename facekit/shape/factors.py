@@ -12,10 +12,10 @@ from torch import Tensor
 
 MOST_FACTORS = 40
 ROUNDS = 6
-CHUNK = 256
+CHUNK_POINTS = 16_000
 DOUBT = 12.0  # the squared Mahalanobis distance at which a point has lost half its weight
 SMOOTH_SHAPES = 4.0  # the smooth prior counts as this many shapes
-SMOOTH_LENGTH = 0.7
+SMOOTH_LENGTH, SMOOTH_NODES = 0.7, 48
 
 
 class Factors(NamedTuple):
@@ -56,22 +56,34 @@ def pose_factors(shape: Tensor) -> Tensor:
     return torch.stack([*(axis.expand_as(shape) for axis in axes), *turns, shape], -1)
 
 
-def fit_factors(offsets: Tensor, noise: Tensor, shape: Tensor) -> Factors:
+def smooth_modes(shape: Tensor) -> Tensor:
+    """(M, L, D) smooth deformations of a shape (L, D), whose squares sum to a Gaussian kernel (Nystrom's method)."""
+    nodes, distances = [0], torch.full_like(shape[:, 0], torch.inf)
+    for _ in range(min(len(shape), SMOOTH_NODES) - 1):
+        distances = distances.minimum((shape - shape[nodes[-1]]).norm(dim=-1))
+        nodes.append(int(distances.argmax()))
+    kernel = torch.exp(-0.5 * (torch.cdist(shape[nodes], shape) / SMOOTH_LENGTH) ** 2)
+    values, vectors = torch.linalg.eigh(kernel[:, nodes])
+    fields = (vectors / values.sqrt()).T[values > 1e-8 * values[-1]] @ kernel
+    return (fields[:, None, :, None] * torch.eye(shape.shape[1]).to(shape)[:, None]).flatten(0, 1)
+
+
+def fit_factors(offsets: Tensor, noise: Tensor, shape: Tensor, smooth: Tensor) -> Factors:
     """Take the directions in which offsets (N, L, D) from `shape` (L, D) vary more than `noise` explains.
 
-    A few shapes span few of the real directions, so smooth deformations are added as `SMOOTH_SHAPES` more.
+    A few shapes span few of the real directions, so the `smooth_modes` are added as `SMOOTH_SHAPES` more. The
+    covariance itself is formed only if it is the smaller square, so the cost is linear in many landmarks.
     """
-    count, (landmarks, dimension) = len(offsets), shape.shape
-    mean = offsets.mean(0)
-    centred = (offsets - mean).flatten(1)
-    kernel = torch.exp(-0.5 * (torch.cdist(shape, shape) / SMOOTH_LENGTH) ** 2)
-    smooth = torch.kron(kernel, torch.eye(dimension).to(shape)) * centred.square().mean()
-    covariance = (centred.T @ centred + SMOOTH_SHAPES * smooth) / (count + SMOOTH_SHAPES)
-    root = torch.linalg.cholesky(noise)
-    whiten = torch.block_diag(*root.inverse())
-    values, vectors = torch.linalg.eigh(whiten @ covariance @ whiten.T)
-    kept = (vectors * (values - 1).clamp(min=0).sqrt())[:, -min(max(int((values > 1).sum()), 1), MOST_FACTORS) :]
-    return Factors(mean, torch.cat([root @ kept.reshape(landmarks, dimension, -1), pose_factors(shape)], -1), noise)
+    mean, root = offsets.mean(0), torch.linalg.cholesky(noise)
+    centred = offsets - mean
+    rows = torch.cat([centred, smooth * (SMOOTH_SHAPES * centred.square().mean()).sqrt()])
+    rows = torch.einsum("lab,nlb->nla", root.inverse(), rows).flatten(1) / (len(offsets) + SMOOTH_SHAPES) ** 0.5
+    wide = len(rows) < rows.shape[1]
+    values, vectors = torch.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
+    rank = min(max(int((values > 1).sum()), 1), MOST_FACTORS)
+    values, vectors = values[-rank:].clamp(min=1), vectors[:, -rank:]
+    kept = (rows.T @ vectors / values.sqrt() if wide else vectors) * (values - 1).sqrt()
+    return Factors(mean, torch.cat([root @ kept.reshape(*shape.shape, -1), pose_factors(shape)], -1), noise)
 
 
 def predict_from_others(model: Factors, offsets: Tensor, weights: Tensor) -> Residuals:
@@ -82,18 +94,18 @@ def predict_from_others(model: Factors, offsets: Tensor, weights: Tensor) -> Res
     root = torch.linalg.cholesky(model.noise)
     factors = root.inverse() @ model.factors
     landmarks, dimension, rank = factors.shape
-    products = torch.einsum("lak,lbj->labkj", factors, factors).flatten(3)
-    outer = products.diagonal(dim1=1, dim2=2).sum(-1)
+    outer, step = (factors.mT @ factors).flatten(1), max(1, CHUNK_POINTS // landmarks)
     prior, identity = torch.eye(rank).to(offsets), torch.eye(dimension).to(offsets)
     parts = []
-    for chunk, weight in zip(offsets.split(CHUNK), weights.split(CHUNK), strict=True):
+    for chunk, weight in zip(offsets.split(step), weights.split(step), strict=True):
         white = torch.einsum("lab,nlb->nla", root.inverse(), chunk - model.mean)
         weight = weight * white[..., 0].isfinite()
         for _ in range(ROUNDS):
             posterior = torch.linalg.inv(prior + (weight @ outer).unflatten(1, (rank, rank)))
-            pull = (weight[..., None] * white.nan_to_num()).flatten(1) @ factors.flatten(0, 1)
-            misfit = white - torch.einsum("lak,nk->nla", factors, (posterior @ pull[..., None])[..., 0])
-            fitted = (posterior.flatten(1) @ products.flatten(0, 2).T).unflatten(1, (landmarks, dimension, dimension))
+            information = (weight[..., None] * white.nan_to_num()).flatten(1) @ factors.flatten(0, 1)
+            misfit = white - torch.einsum("lak,nk->nla", factors, (posterior @ information[..., None])[..., 0])
+            fitted = (factors @ posterior.transpose(0, 1).flatten(1)).view(landmarks, -1, rank) @ factors.mT
+            fitted = fitted.view(landmarks, dimension, -1, dimension).permute(2, 0, 1, 3)
             without = torch.linalg.inv(identity - weight[..., None, None] * fitted)
             offset, covariance = without @ misfit[..., None], identity + without @ fitted
             weight = trust((offset * torch.linalg.solve(covariance, offset)).sum((-2, -1)))

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from facekit.labels.symmetry import CLEARLY_BETTER
 from facekit.ops.procrustes import Similarity, fit_similarity, fit_similarity_robustly, mean_shape
 
-CLEARLY_BETTER = 4.0  # a mirror image has to cut the squared misfit by this factor
+AS_WELL = 2.0  # swapped sides may leave this many times the squared misfit of a mirror image
 
 
 class Mirror(NamedTuple):
@@ -59,8 +60,9 @@ def find_poses(points: Tensor, partners: Tensor) -> Poses:
     mirror, swapped = None, torch.zeros_like(reflected)
     if (partners >= 0).all() and shape.isfinite().all():
         mirror = Mirror(partners, fit_similarity(shape[partners], shape, reflection=True).rotation)
-        shape = (shape + mirror(shape)) / 2
-        swapped, reflected = reflected, swapped
+        # If the object is only nearly symmetric, its mirror image fits better than any renumbering does.
+        swapped = reflected & (misfit(shape, points[:, partners]) < AS_WELL * mirrored)
+        shape, reflected = (shape + mirror(shape)) / 2, reflected & ~swapped
         points = torch.where(swapped[:, None, None], points[:, partners], points)
     start = torch.where(reflected[:, None, None], flip, flip.abs())
     fit = fit_similarity_robustly(shape @ start, points)

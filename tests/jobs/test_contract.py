@@ -17,9 +17,10 @@ from facekit.io.label_formats.coco import write_coco
 from facekit.io.run_folder import read_result
 from facekit.io.runs import work_folder
 from facekit.jobs import methods
+from facekit.judge.verdict import Verdict
 from facekit.labels import Status, Visibility
 from facekit.locator.base import Locator
-from facekit.locator.results import Estimate, Verdict
+from facekit.locator.results import Estimate
 from facekit.options.heatmap import HeatmapSettings
 from facekit.synthetic import write_photos
 
@@ -43,11 +44,11 @@ class MeanLocator(Locator):
         points = torch.stack(runtime.map(self, lambda _: self.mean, range(len(target)), "Locating")).numpy()
         return Estimate(self.scheme, points, np.full(points.shape[:2], 2.5))
 
-    def judge(self, data, runtime):
+    def judge(self, data, runtime, policy):
         mean = np.broadcast_to(self.mean.numpy(), data.points.shape)
         score = np.linalg.norm(mean - data.points, axis=-1)
         reason = np.where(score > 15, "slip", "ok").astype(object)
-        corrected = np.where(score[..., None] > 15, mean, data.points)
+        corrected = np.where(((score > 15) & policy.movable)[..., None], mean, data.points)
         return Verdict(corrected, mean, np.ones_like(score), score, reason, np.ones(len(data.scheme)))
 
 

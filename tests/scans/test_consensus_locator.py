@@ -10,18 +10,19 @@ from facekit.errors import InputError
 from facekit.io.formats import read_labels
 from facekit.io.media.meshes import read_mesh
 from facekit.jobs.methods import locator_class
+from facekit.judge.reasons import Reason
+from facekit.judge.verdict import Policy
 from facekit.labels import Curve, Item, LabelSet, Scheme
 from facekit.labels.symmetry import mirror_order
 from facekit.locator.checkpoint import load_locator, save_locator
 from facekit.locator.runtime import Runtime
 from facekit.options.consensus import ConsensusSettings
-from facekit.scans import weighing
 from facekit.scans.consensus_locator import LOST, ConsensusLocator
 from facekit.scans.surface import Surface
-from facekit.shape import faults
 from facekit.synthetic import make_scans
 
 QUICK = ConsensusSettings(partners=12)
+DENOISE = Policy(denoise=True)
 TURN = Rotation.from_rotvec([2.0, -1.0, 0.7]).as_matrix()
 
 
@@ -77,7 +78,7 @@ def locator(seen):
 
 @pytest.fixture(scope="module")
 def verdict(locator, seen):
-    return locator.judge(seen[1], Runtime())
+    return locator.judge(seen[1], Runtime(), DENOISE)
 
 
 @pytest.fixture(scope="module")
@@ -109,16 +110,16 @@ def test_planted_faults_are_named_ranked_first_and_repaired(seen):
     ]
     points[7, index["prn"], 2] += 6
     spoilt = replace(noisy, points=points)
-    verdict = learnt(target=spoilt).judge(spoilt, Runtime())
+    verdict = learnt(target=spoilt).judge(spoilt, Runtime(), DENOISE)
     assert verdict.flags == {
-        0: faults.SWAPPED,
-        1: faults.REORDERED,
-        2: faults.WRONG_FRAME,
-        3: faults.WRONG_FRAME,
-        4: f"{faults.FOREIGN} ({noisy.items[5].id})",
+        0: Reason.SWAPPED,
+        1: Reason.REORDERED,
+        2: Reason.WRONG_FRAME,
+        3: Reason.WRONG_FRAME,
+        4: f"{Reason.OTHER_ITEM} ({noisy.items[5].id})",
     }
-    assert verdict.reason[6, index["ch_l"]] == weighing.SLIP
-    assert verdict.reason[7, index["prn"]] == weighing.OFF_SURFACE
+    assert verdict.reason[6, index["ch_l"]] == Reason.SLIP
+    assert verdict.reason[7, index["prn"]] == Reason.OFF_SURFACE
     wrong = (points != noisy.points).any(-1)
     assert verdict.score[wrong].min() > np.quantile(verdict.score[~wrong], 0.97)
     assert errors(verdict.corrected, truth)[wrong].mean() < 1.6
@@ -129,9 +130,9 @@ def test_a_deformity_is_kept_and_is_no_slip(locator, verdict, seen, tmp_path):
     point, push = truth.scheme.index["ch_l"], np.array([3.0, -4.0, 4.0])
     centre = truth.points[0, point]
     bent = warped(noisy, tmp_path, lambda x: x + push * np.exp(-np.square(x - centre).sum(1, keepdims=True) / 450), [0])
-    after = locator.judge(bent, Runtime())
+    after = locator.judge(bent, Runtime(), DENOISE)
     assert (after.corrected - verdict.corrected)[0, point] @ push / (push @ push) > 0.9
-    assert after.reason[0, point] != weighing.SLIP
+    assert after.reason[0, point] != Reason.SLIP
 
 
 def test_landmarks_off_the_surface_or_on_no_feature_stay(seen):
@@ -145,10 +146,10 @@ def test_landmarks_off_the_surface_or_on_no_feature_stay(seen):
     labels = with_landmark(
         with_landmark(noisy, "inside", (point["ex_l"] + point["ex_r"]) / 2), "mole", np.array(cheeks)
     )
-    verdict = learnt(target=labels).judge(labels, Runtime())
+    verdict = learnt(target=labels).judge(labels, Runtime(), DENOISE)
     np.testing.assert_array_equal(verdict.corrected[:, -2:], labels.points[:, -2:])
     assert [warning.split(": ")[1] for warning in verdict.warnings] == ["inside.", "mole."]
-    assert weighing.OFF_SURFACE not in verdict.reason
+    assert Reason.OFF_SURFACE not in verdict.reason
 
 
 def test_a_landmark_just_under_the_surface_is_not_snapped_to_it(seen, unseen):
@@ -161,21 +162,20 @@ def test_a_landmark_just_under_the_surface_is_not_snapped_to_it(seen, unseen):
 
     (labels, inward), (target, down), point = sunk(seen[0]), sunk(unseen), unseen.scheme.index["prn"]
     locator = learnt(target=labels)
-    moves = (locator.judge(labels, Runtime()).corrected - labels.points)[:, point]
+    moves = (locator.judge(labels, Runtime(), DENOISE).corrected - labels.points)[:, point]
     assert abs((moves * inward).sum(1).mean()) / 0.8 < 0.15
     assert abs((locator.locate(bare(target), Runtime()).points - target.points)[0, point] @ down[0]) / 0.8 < 0.3
 
 
-def test_frozen_landmarks_stated_precision_and_sliding_points(locator, seen, monkeypatch):
+def test_frozen_landmarks_stated_precision_and_sliding_points(locator, seen):
     labels = seen[1].select(range(4))
-    monkeypatch.setattr(locator, "settings", replace(QUICK, frozen=["prn"], precision=0.05))
-    moves = errors(locator.judge(labels, Runtime()).corrected, labels)
+    movable = labels.placed & (np.array(labels.scheme.names) != "prn")
+    moves = errors(locator.judge(labels, Runtime(), Policy(True, movable, precision=0.05)).corrected, labels)
     assert not moves[:, labels.scheme.index["prn"]].any()
     assert 0 < np.median(moves) < 0.2
 
-    monkeypatch.setattr(locator, "settings", QUICK)
     scheme = replace(labels.scheme, curves=(Curve(("en_r", "n", "en_l"), sliding=("n",)),))
-    verdict, index = locator.judge(replace(labels, scheme=scheme), Runtime()), scheme.index
+    verdict, index = locator.judge(replace(labels, scheme=scheme), Runtime(), DENOISE), scheme.index
     along = verdict.suggested[:, index["en_l"]] - verdict.suggested[:, index["en_r"]]
     move = (verdict.corrected - labels.points)[:, index["n"]]
     assert (
@@ -192,8 +192,8 @@ def test_trials_by_one_rater_do_not_vouch_for_their_shared_slip(seen):
     points[[0, 12, 13, 14], 0] = vertices[np.abs(np.linalg.norm(vertices - truth.points[0, 0], axis=1) - 14).argmin()]
     items = [replace(noisy.items[row], rater="a", trial=str(trial)) for trial, row in enumerate(rows)]
     labels = LabelSet.build(noisy.scheme, items, points)
-    verdict = learnt(target=labels).judge(labels, Runtime())
-    assert (verdict.reason[[0, 12, 13, 14], 0] == weighing.SLIP).all()
+    verdict = learnt(target=labels).judge(labels, Runtime(), DENOISE)
+    assert (verdict.reason[[0, 12, 13, 14], 0] == Reason.SLIP).all()
     assert np.linalg.norm(verdict.corrected[0, 0] - truth.points[0, 0]) < 3
 
 
@@ -213,7 +213,7 @@ def test_pose_and_unit_change_nothing(locator, found, unseen, scale, tmp_path):
 
 def test_correction_is_the_same_in_another_pose_and_unit(verdict, seen, tmp_path):
     moved = warped(seen[1], tmp_path, lambda x: (x @ TURN + 1500) / 1000)
-    back = (learnt(target=moved).judge(moved, Runtime()).corrected * 1000 - 1500) @ TURN.T
+    back = (learnt(target=moved).judge(moved, Runtime(), DENOISE).corrected * 1000 - 1500) @ TURN.T
     assert np.linalg.norm(back - verdict.corrected, axis=-1).mean() < 0.1 * errors(verdict.corrected, seen[0]).mean()
 
 
@@ -280,12 +280,12 @@ def test_one_scan_transfers_but_cannot_be_judged(faces, unseen):
     found = locator.locate(bare(unseen), Runtime())
     assert errors(found.points, unseen).mean() < 1.5 < found.radius90.min()
     with pytest.raises(InputError, match="at least 2 labelled scans"):
-        locator.judge(one, Runtime())
+        locator.judge(one, Runtime(), DENOISE)
 
 
 def test_three_scans_can_be_corrected(faces):
     truth, noisy = (labels.select(range(3)) for labels in faces)
-    verdict = learnt(target=noisy).judge(noisy, Runtime())
+    verdict = learnt(target=noisy).judge(noisy, Runtime(), DENOISE)
     assert errors(verdict.corrected, truth).mean() < 0.85 * errors(noisy.points, truth).mean()
 
 
@@ -298,9 +298,7 @@ def test_labels_in_another_frame_stop_the_run_with_the_cause(seen, change, cause
         learnt(target=replace(seen[1], points=seen[1].points * change))
 
 
-def test_bad_settings_are_refused(seen):
-    with pytest.raises(InputError, match="nose, which the labels do not have"):
-        learnt(target=seen[1], settings=ConsensusSettings(frozen=["nose"]))
+def test_bad_settings_are_refused():
     with pytest.raises(InputError, match="precision"):
         ConsensusSettings(precision=0)
 
@@ -323,5 +321,5 @@ def test_left_and_right_teeth_in_one_set(data, tmp_path):
 
 def test_a_rater_of_pelves_comes_closer_to_the_other_four(data):
     labels, truth = (read_labels(data / f"scans3d/pelvis/{name}.csv") for name in ("labels", "truth"))
-    verdict = learnt(target=labels, settings=ConsensusSettings(partners=24)).judge(labels, Runtime())
+    verdict = learnt(target=labels, settings=ConsensusSettings(partners=24)).judge(labels, Runtime(), DENOISE)
     assert errors(verdict.corrected, truth).mean() < 1.95

@@ -10,12 +10,17 @@ from lightning import LightningModule
 from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor
 
+from facekit.judge.judgement import form_opinions
+from facekit.judge.opinion import Opinion
+from facekit.judge.reasons import Reason
+from facekit.judge.verdict import Policy
 from facekit.labels import LabelSet, Scheme
 from facekit.labels.symmetry import mirror_order
 from facekit.locator.runtime import Runtime
 from facekit.options.consensus import ConsensusSettings
 from facekit.scans.consensus.bank import Bank, Partners, cut_anchored
 from facekit.scans.consensus.confidence import LOST_FIT, ReferenceStatistics, assess
+from facekit.scans.consensus.prediction import as_prediction
 from facekit.scans.consensus.projection import unbiased_offsets
 from facekit.scans.consensus.propagation import Panel
 from facekit.scans.consensus.registration import Placed, Registration, place_specimen, register_scan, stacked
@@ -23,7 +28,6 @@ from facekit.scans.consensus.template import Template
 from facekit.scans.consensus.template_learning import as_label_set, learn_template
 from facekit.scans.specimens import Specimen, specimens_of
 from facekit.scans.surface import all_small
-from facekit.scans.weighing import OFF_SURFACE, SLIP, Evidence, Judgement, judge_markups
 
 MOST_PATCHES, FEWEST_REFERENCES = 4096, 12  # a scheme of very many landmarks keeps fewer scans
 FIRST_PANEL = Panel(20, raw=True)
@@ -94,8 +98,10 @@ def learn_atlas(
     template, anchors = _settle(template, placed, scheme)
     survey = compare(placed, _bank(placed, anchors, anchors), FIRST_PANEL, "Comparing the scans")
     heights = torch.stack([one.heights.nanmedian(0).values for one in placed]).double()
-    evidence = Evidence(survey, assess(survey, ReferenceStatistics.of(survey, heights), template.usual_fit), heights)
-    judged = judge_markups(as_label_set(scheme, np.stack([one.labels for one in specimens])), evidence, template.mirror)
+    confidence = assess(survey, ReferenceStatistics.of(survey, heights), template.usual_fit)
+    prediction = as_prediction(survey, confidence, heights, torch.arange(len(scheme)))
+    labels = as_label_set(scheme, np.stack([one.labels for one in specimens]))
+    _, (judged,) = form_opinions(labels, [prediction], template.mirror, Policy())
     bank = _sharpened(placed, anchors, judged, survey.partners > 0)
     template = template._replace(shape=bank.anchors.nanquantile(0.5, 1))
 
@@ -105,7 +111,7 @@ def learn_atlas(
     drift = _robust_mean(survey.points.float() - bank.anchors[:, : len(some)].transpose(0, 1))
     offsets = bank.offsets - drift[:, None]
     if _needs_mirror_images(bank, template, settings.partners):
-        offsets = offsets - _chance_asymmetry(offsets, judged.scatter.float(), template)[:, None]
+        offsets = offsets - _chance_asymmetry(offsets, judged.residuals.noise.covariance.float(), template)[:, None]
     return Atlas(template, bank._replace(offsets=offsets), ReferenceStatistics.of(survey, heights))
 
 
@@ -146,16 +152,18 @@ def _bank(placed: Sequence[Placed], anchors: Tensor, labels: Tensor) -> Bank:
     )
 
 
-def _sharpened(placed: Sequence[Placed], first: Tensor, judged: Judgement, checked: Tensor) -> Bank:
+def _sharpened(placed: Sequence[Placed], first: Tensor, judged: Opinion, checked: Tensor) -> Bank:
     """The bank around the corrected labels. Where those could not be `checked` (R, L), the first anchors stay."""
-    wrong = torch.from_numpy(np.isin(judged.reason, [SLIP, OFF_SURFACE]))
-    usable = (judged.radius90.isfinite() & judged.labels[..., 0].isfinite() & (judged.moved | ~wrong))[..., None]
-    anchors = judged.position.float().where(usable, torch.nan).where(checked[..., None], first)
+    wrong = torch.from_numpy(np.isin(judged.reason, [Reason.SLIP, Reason.OFF_SURFACE]))
+    usable = (judged.radius90.isfinite() & judged.labels[..., 0].isfinite() & (judged.movable | ~wrong))[..., None]
+    anchors = judged.best.float().where(usable, torch.nan).where(checked[..., None], first)
     anchors = anchors.where(anchors.isfinite().any(0), first)
     bank = _bank(placed, anchors, judged.labels.float().where(usable & ~wrong[..., None], torch.nan))
-    deviation = torch.linalg.eigvalsh(judged.scatter)[:, 1].sqrt().float()
+    deviation = torch.linalg.eigvalsh(judged.residuals.noise.covariance)[:, 1].sqrt().float()
     unbiased = unbiased_offsets(bank.offsets, bank.patches, deviation)
-    return bank._replace(offsets=unbiased.where((judged.clicked & ~judged.unlocatable)[:, None, None], bank.offsets))
+    return bank._replace(
+        offsets=unbiased.where((judged.surface.clicked & ~judged.surface.unlocatable)[:, None, None], bank.offsets)
+    )
 
 
 def _robust_mean(offsets: Tensor) -> Tensor:

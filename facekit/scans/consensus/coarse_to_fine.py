@@ -11,7 +11,7 @@ from facekit.ops.patch_registration import FALLOFF, Stiffness, register_patches
 from facekit.scans.consensus.bank import Bank
 from facekit.scans.consensus.kriging import gram, weigh_partners
 from facekit.scans.consensus.patches import RADII, Pyramid, cut_patches
-from facekit.shape.label_noise import outer
+from facekit.shape.covariances import outer
 
 
 class Level(NamedTuple):

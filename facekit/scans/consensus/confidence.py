@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from facekit.judge.surface import CLICKED
 from facekit.ops.patch_registration import FULL_MASS
 from facekit.scans.consensus.registration import Registration
 
@@ -15,7 +16,6 @@ LEAST_ERROR = 0.005  # along each axis, in units of the object's size
 LONE_ERROR = 0.05  # of a single partner, whose error no disagreement can show
 LOST_ERROR = 0.5
 UNUSUAL = 4.0  # times the usual misfit
-CLICKED = 0.007  # a landmark whose labels usually lie farther from the surface is never snapped to it
 BARE = 0.25  # of the usual amount of surface
 LOST_FIT = 0.3  # of the template's usual fit
 LOST_MISFIT = 5.0  # times the usual misfit of large patches, if the template fits as usual; less as it fits worse

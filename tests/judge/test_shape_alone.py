@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy.stats import special_ortho_group
 
 from benchmarks.consistency import cases, procrustes_scores
-from facekit.jobs.shape_verdict import judge_without_media
 from facekit.labels import Item, LabelSet, Scheme
 from facekit.labels.symmetry import mirror_order
+from facekit.locator.shape_locator import judge_with_shape
 from facekit.metrics.curves import average_precision
 from facekit.metrics.errors import coverage
 from facekit.synthetic import photos, scans
@@ -43,7 +43,7 @@ def worst(verdict):
 def test_each_witness_finds_a_slip_and_undoes_it(more, slip, reason):
     labels, truth = heads(**more)
     labels.points[7, 2, 1] += slip
-    verdict = judge_without_media(labels)
+    verdict = judge_with_shape(labels)
     assert worst(verdict) == (7, 2) and reason in verdict.reason[7, 2]
     assert np.linalg.norm(verdict.suggested[7, 2] - truth[7, 2]) < slip / 3
     assert (verdict.reason != "ok").mean() < 0.03
@@ -53,19 +53,19 @@ def test_each_witness_finds_a_slip_and_undoes_it(more, slip, reason):
 def test_of_two_that_disagree_the_shape_tells_which_is_wrong(more):
     labels, _ = heads(**more)
     labels.points[7, 2, 1] += 15
-    assert worst(judge_without_media(labels)) == (7, 2)
+    assert worst(judge_with_shape(labels)) == (7, 2)
 
 
 @pytest.mark.parametrize("more", [{"replicates": 4}, {"markups": 4}])
 def test_repeats_give_the_noise_and_an_honest_radius(more):
     labels, truth = heads(**more)
-    verdict = judge_without_media(labels)
+    verdict = judge_with_shape(labels)
     assert verdict.noise.mean() == pytest.approx(0.5, rel=0.25)
     assert 0.85 < coverage(np.linalg.norm(verdict.corrected - truth, axis=-1), verdict.radius90) < 0.99
 
 
 def test_shapes_alone_claim_no_noise():
-    verdict = judge_without_media(heads()[0])
+    verdict = judge_with_shape(heads()[0])
     assert np.isnan(verdict.noise).all() and np.isnan(verdict.radius90).all()
 
 
@@ -76,8 +76,8 @@ def test_faults_of_a_whole_face_are_named():
     labels.points[5, [index["chin"], index["nose_base"]]] = before[5, [index["nose_base"], index["chin"]]]
     labels.points[9] = before[8]
     labels.points[11, index["mouth_l"]] = before[11, index["mouth_r"]]
-    verdict = judge_without_media(labels)
-    assert verdict.flags == {3: "sides swapped", 5: "points out of order", 9: "duplicate"}
+    verdict = judge_with_shape(labels)
+    assert verdict.flags == {3: "sides swapped", 5: "points out of order", 9: "duplicate (8)"}
     assert (verdict.suggested[3, 0] == before[3, 0]).all()
     assert verdict.reason[11, index["mouth_l"]] == "off the shape"
     assert set(np.argsort(-verdict.score.max(1))[:3]) == {3, 5, 11}
@@ -88,14 +88,14 @@ def test_left_and_right_bones_are_both_sound():
     points = rng.normal(rng.normal(0, 30, (9, 3)), 0.5, (20, 9, 3))
     points[::2, :, 0] *= -1
     points[4, 1] += 6
-    verdict = judge_without_media(LabelSet.build(Scheme(tuple("abcdefghi")), [Item(str(n)) for n in range(20)], points))
+    verdict = judge_with_shape(LabelSet.build(Scheme(tuple("abcdefghi")), [Item(str(n)) for n in range(20)], points))
     assert np.argwhere(verdict.reason != "ok").tolist() == [[4, 1]]
 
 
 def test_pose_and_units_change_nothing():
     labels, _ = heads(6, replicates=2, markups=2)
     turn = special_ortho_group.rvs(3, random_state=0) / 1000
-    one, other = judge_without_media(labels), judge_without_media(replace(labels, points=labels.points @ turn + 1.5))
+    one, other = judge_with_shape(labels), judge_with_shape(replace(labels, points=labels.points @ turn + 1.5))
     assert other.score == pytest.approx(one.score, abs=0.02)
     assert other.suggested == pytest.approx(one.suggested @ turn + 1.5, abs=2e-5)
 
@@ -113,17 +113,17 @@ def test_tiny_gappy_and_degenerate_sets_get_a_verdict(seed, count, landmarks, di
     points = rng.normal(rng.normal(0, size, (landmarks, dimension)), noise, (count, landmarks, dimension))
     points[rng.random((count, landmarks)) < gaps] = np.nan
     labels = LabelSet.build(Scheme(tuple("pqrstu")[:landmarks]), items, points)
-    verdict = judge_without_media(labels)
+    verdict = judge_with_shape(labels)
     assert np.isfinite(verdict.score).all() and verdict.score.max() < 1e9
     assert np.isfinite(verdict.suggested[labels.placed]).all()
 
 
 def test_one_item_is_not_called_sound():
-    verdict = judge_without_media(faces(1))
+    verdict = judge_with_shape(faces(1))
     assert (verdict.reason == "not checked").all() and "second item" in verdict.warnings[-1]
 
 
 def test_real_labels_are_ranked_better_than_by_procrustes_residuals(data):
     for name, labels, wrong in cases(data):
-        ours = average_precision(judge_without_media(labels).score, wrong)
+        ours = average_precision(judge_with_shape(labels).score, wrong)
         assert ours > average_precision(procrustes_scores(labels), wrong), name

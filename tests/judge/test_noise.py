@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
-from facekit.shape import label_noise
-from facekit.shape.label_noise import NoiseModel, fit_noise, mean_length, radius90, trace, weigh
+from facekit.judge import noise as label_noise
+from facekit.judge.noise import NoiseModel, fit_noise, posterior
+from facekit.shape.covariances import mean_length, radius90, trace
 
 
 def draw(dimension, noise, slips=0.04, items=600, seed=0):
@@ -35,16 +36,16 @@ def test_noise_slips_and_radii_are_recovered(dimension, device):
     noise = fit_noise(labels, estimate, covariance)
     assert (trace(noise.covariance) / dimension).sqrt().tolist() == pytest.approx([1, 2, 3], rel=0.15)
     assert float(noise.slip_share) == pytest.approx(0.04, abs=0.025)
-    found = weigh(labels, estimate, covariance, noise)
+    found = posterior(labels, estimate, covariance, noise)
     errors = found.position.norm(dim=-1)
     assert errors.mean() < 0.93 * estimate.norm(dim=-1).mean()
-    assert 0.85 < (errors < found.radius90).double().mean() < 0.95
+    assert 0.85 < (errors < radius90(found.covariance)).double().mean() < 0.95
     assert ((found.slip > 0.5) == slipped).double().mean() > 0.99
 
 
 def test_exact_labels_stay():
     labels, estimate, covariance, _ = draw(3, [0.0, 0.0], slips=0)
-    found = weigh(labels, estimate, covariance, fit_noise(labels, estimate, covariance))
+    found = posterior(labels, estimate, covariance, fit_noise(labels, estimate, covariance))
     assert found.position.norm(dim=-1).mean() < 0.1 * estimate.norm(dim=-1).mean()
 
 
@@ -57,7 +58,7 @@ def test_posterior_equals_integration_on_a_grid():
     prior = (1 - label_noise.MISS_SHARE) * hit + label_noise.MISS_SHARE * miss
     density = prior * (0.95 * good + 0.05 * slip)
     noise = NoiseModel(torch.tensor(own)[None], *torch.tensor([0.05, 30.0], dtype=torch.float64))
-    found = weigh(*(torch.tensor(part)[None, None] for part in (label, estimate, error)), noise)
+    found = posterior(*(torch.tensor(part)[None, None] for part in (label, estimate, error)), noise)
     np.testing.assert_allclose(found.position[0, 0], density @ grid / density.sum(), atol=1e-4)
     np.testing.assert_allclose(found.covariance[0, 0], np.cov(grid.T, aweights=density, ddof=0), atol=1e-3)
     assert float(found.slip) == pytest.approx(0.05 * prior @ slip / density.sum(), abs=1e-4)
@@ -69,7 +70,7 @@ def test_sliding_points_are_judged_across_their_curve():
     tangents = torch.zeros_like(labels)
     tangents[:, 0, 0] = 1
     labels[0, 0, 1] = 15
-    found = weigh(labels, estimate, covariance, fit_noise(labels, estimate, covariance, tangents), tangents)
+    found = posterior(labels, estimate, covariance, fit_noise(labels, estimate, covariance, tangents), tangents)
     torch.testing.assert_close(found.position[:, 0, 0], labels[:, 0, 0], atol=1e-3, rtol=0)
     assert found.slip[0, 0] > 0.9
     assert (found.slip[1:] > 0.5).double().mean() < 0.005
@@ -78,10 +79,10 @@ def test_sliding_points_are_judged_across_their_curve():
 def test_units_chunks_and_missing_points_change_nothing(monkeypatch):
     labels, estimate, covariance, _ = draw(3, [1.0, 2.0, 1.0], items=50)
     labels[3, 1], estimate[4, 0], labels[:, 2] = torch.nan, torch.nan, torch.nan
-    found = weigh(labels, estimate, covariance, fit_noise(labels, estimate, covariance))
-    assert torch.equal(found.score.isnan(), (labels - estimate)[..., 0].isnan())
+    found = posterior(labels, estimate, covariance, fit_noise(labels, estimate, covariance))
+    assert torch.equal(found.error.isnan(), (labels - estimate)[..., 0].isnan())
     monkeypatch.setattr(label_noise, "CHUNK_POINTS", 20)
     small = labels / 1e3, estimate / 1e3, covariance / 1e6
-    again = weigh(*small, fit_noise(*small))
+    again = posterior(*small, fit_noise(*small))
     torch.testing.assert_close(again.position * 1e3, found.position, equal_nan=True)
-    torch.testing.assert_close(again.score, found.score, equal_nan=True)
+    torch.testing.assert_close(again.error * 1e3, found.error, equal_nan=True)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-NORMAL_90 = 1.2815515655446004
+from facekit.shape.covariances import clip_variances, outer, trace
+
 MISS_SHARE, MISS_FACTOR = 0.04, 4.0  # how often the estimate is far off, and its variance then
 SLIP_SHARE, SLIP_PRIOR_POINTS = 0.02, 50
 SLIP_FACTORS = 9.0, 50.0  # bounds on a slip's variance, in variances of an ordinary disagreement
@@ -34,59 +35,20 @@ class NoiseModel(NamedTuple):
     slip_variance: Tensor
 
 
-class Weighing(NamedTuple):
-    """The posterior of each point. Every entry is NaN where the label or the estimate is missing.
+class Posterior(NamedTuple):
+    """Where each point is, given its label and its estimate. Every entry is NaN where one of those is missing.
 
     Attributes:
         position: (N, L, D) the mean.
         covariance: (N, L, D, D).
-        radius90: (N, L) around `position`.
-        slip: (N, L) the chance that the label is a slip.
-        deviations: (N, L) the Mahalanobis distance between label and estimate, if neither is far off.
-        score: (N, L) the label's expected error, in units of the set's usual disagreement. It ranks wrong labels
-            better than `deviations`, which blames tiny errors of precise landmarks.
+        slip: (N, L) the weight that the mean gives to a slip.
+        error: (N, L) the label's expected distance from the true position.
     """
 
     position: Tensor
     covariance: Tensor
-    radius90: Tensor
     slip: Tensor
-    deviations: Tensor
-    score: Tensor
-
-
-def trace(matrices: Tensor) -> Tensor:
-    return matrices.diagonal(dim1=-2, dim2=-1).sum(-1)
-
-
-def outer(vectors: Tensor) -> Tensor:
-    return vectors[..., :, None] * vectors[..., None, :]
-
-
-def clip_variances(covariance: Tensor, least: Tensor | None = None, most: Tensor | None = None) -> Tensor:
-    """Bound the variance of symmetric matrices (..., D, D) in every direction; the bounds broadcast to (..., D)."""
-    variances, axes = torch.linalg.eigh(covariance)
-    return (axes * variances.clamp(least, most)[..., None, :]) @ axes.mT
-
-
-def _chi_square(covariance: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean of a Gaussian's squared length, and the degrees of freedom of the chi-square most like it."""
-    total = trace(covariance)
-    shape = covariance / total.clamp(min=torch.finfo(total.dtype).tiny)[..., None, None]
-    return total, 1 / shape.square().sum((-2, -1)).clamp(min=1 / covariance.shape[-1])
-
-
-def radius90(covariance: Tensor) -> Tensor:
-    """The radius (...) that holds nine tenths of a Gaussian (..., D, D), within 2% (Wilson and Hilferty)."""
-    total, freedom = _chi_square(covariance)
-    spread = 2 / (9 * freedom)
-    return (total * (1 - spread + NORMAL_90 * spread.sqrt()) ** 3).sqrt()
-
-
-def mean_length(covariance: Tensor) -> Tensor:
-    """The mean distance (...) of a Gaussian (..., D, D) from its centre, within 3%."""
-    total, freedom = _chi_square(covariance)
-    return (2 * total / freedom).sqrt() * (torch.lgamma((freedom + 1) / 2) - torch.lgamma(freedom / 2)).exp()
+    error: Tensor
 
 
 def fit_noise(labels: Tensor, estimate: Tensor, covariance: Tensor, tangents: Tensor | None = None) -> NoiseModel:
@@ -115,7 +77,7 @@ def fit_noise(labels: Tensor, estimate: Tensor, covariance: Tensor, tangents: Te
     excess = outer(gap) - across @ covariance @ across
     excess = excess + along * (trace(excess) / freedom)[..., None, None]
     for _ in range(ROUNDS):
-        chance = _mixture(gap, covariance, along, model)[0] * seen
+        chance = _mixture(gap, covariance, along, model)[0].softmax(0) * seen
         precision = trace(covariance + model.covariance).pow(-2)
         weights = chance[0] * precision / ((precision * seen).sum(0) / seen.sum(0)).nan_to_num(1.0)
         total = torch.einsum("nl,nlab->lab", weights, excess)
@@ -132,24 +94,34 @@ def fit_noise(labels: Tensor, estimate: Tensor, covariance: Tensor, tangents: Te
     return model
 
 
-def weigh(
-    labels: Tensor, estimate: Tensor, covariance: Tensor, noise: NoiseModel, tangents: Tensor | None = None
-) -> Weighing:
-    """Find the posterior of each point. Arguments are as for `fit_noise`; a sliding point moves only across."""
-    usual = trace(covariance + noise.covariance).nanmedian().sqrt()
+def posterior(
+    labels: Tensor,
+    estimate: Tensor,
+    covariance: Tensor,
+    noise: NoiseModel,
+    tangents: Tensor | None = None,
+    slip_odds: Tensor | None = None,
+) -> Posterior:
+    """Weigh each label against its estimate. Arguments are as for `fit_noise`; a sliding point moves only across.
+
+    Args:
+        slip_odds: (N, L) the log odds of a slip, if more is known of them than this model can tell.
+    """
     own = noise.covariance.expand_as(covariance)
     parts = []
     for rows in torch.arange(len(labels)).split(max(1, CHUNK_POINTS // labels.shape[1])):
         gap, error, along, seen = _prepare(
             labels[rows], estimate[rows], covariance[rows], None if tangents is None else tangents[rows]
         )
-        chance, pulls, spreads, squares = _mixture(gap, error, along, noise._replace(covariance=own[rows]))
-        pull = (chance[..., None] * pulls).sum(0)
-        spread = (chance[..., None, None] * (spreads + outer(pulls - pull))).sum(0)
-        score = (chance * pulls.norm(dim=-1)).sum(0) / usual
-        found = labels[rows] - pull, spread, radius90(spread), chance[2:].sum(0), squares[0].sqrt(), score
+        odds, errors, spreads = _mixture(gap, error, along, noise._replace(covariance=own[rows]))
+        if slip_odds is not None:
+            odds[2:] += slip_odds[rows].nan_to_num() + odds[:2].logsumexp(0) - odds[2:].logsumexp(0)
+        chance = odds.softmax(0)
+        mean = (chance[..., None] * errors).sum(0)
+        spread = (chance[..., None, None] * (spreads + outer(errors - mean))).sum(0)
+        found = labels[rows] - mean, spread, chance[2:].sum(0), (chance * errors.norm(dim=-1)).sum(0)
         parts.append([part.where(seen.view(*seen.shape, *[1] * (part.ndim - 2)), torch.nan) for part in found])
-    return Weighing(*map(torch.cat, zip(*parts, strict=True)))
+    return Posterior(*map(torch.cat, zip(*parts, strict=True)))
 
 
 def _prepare(
@@ -164,12 +136,11 @@ def _prepare(
     return gap - (along @ gap[..., None])[..., 0], covariance.where(seen[..., None, None], filler), along, seen
 
 
-def _mixture(gap: Tensor, error: Tensor, along: Tensor, noise: NoiseModel) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _mixture(gap: Tensor, error: Tensor, along: Tensor, noise: NoiseModel) -> tuple[Tensor, Tensor, Tensor]:
     """Explain each disagreement in four ways: by noise, a missed estimate, a slip, or both of the last two.
 
     Returns:
-        For each way (4, N, L, ...): its chance, the label's error, the covariance of that, and the squared
-        Mahalanobis length of the disagreement.
+        For each way (4, N, L, ...): its log odds, the label's error, and the covariance of that.
     """
     eye = torch.eye(gap.shape[-1]).to(gap)
     good = (eye - along) @ noise.covariance @ (eye - along) + along @ noise.covariance @ along
@@ -183,5 +154,5 @@ def _mixture(gap: Tensor, error: Tensor, along: Tensor, noise: NoiseModel) -> tu
     precision = total.inverse()
     weighted = precision @ gap[..., None]
     squares = (gap * weighted[..., 0]).sum(-1)
-    chance = (shares.view(4, 1, 1).log() - (squares + total.logdet()) / 2).softmax(0)
-    return chance, (label @ weighted)[..., 0], label - label @ precision @ label, squares
+    odds = shares.view(4, 1, 1).log() - (squares + total.logdet()) / 2
+    return odds, (label @ weighted)[..., 0], label - label @ precision @ label

@@ -7,7 +7,8 @@ from scipy.special import chdtri
 from torch import Tensor
 
 from facekit.ops.procrustes import fit_similarity
-from facekit.shape.factors import Residuals, fit_factors, predict_from_others, trust
+from facekit.shape.factors import Residuals, fit_factors, predict_from_others, smooth_modes, trust
+from facekit.shape.groups import group_sums
 from facekit.shape.poses import Mirror, Poses
 
 LEARNING_ROUNDS = 3
@@ -19,28 +20,28 @@ LEAST_VARIANCE = 1e-8  # in squared radii of the shape
 UNIQUE_SHARE = 0.85  # of a held-out residual's variance, the part that is the point's own and not the model's error
 
 
-class Testimony(NamedTuple):
-    """The witnesses' joint opinion.
+class LeaveOneOut(NamedTuple):
+    """Each label beside what all the others predict of it.
 
     Attributes:
-        offset: (N, L, D) each label less its prediction; NaN where no witness speaks.
+        offset: (N, L, D) the label less its prediction; NaN where nothing predicts it.
         squares: (N, L) the squared Mahalanobis length of `offset`.
-        variance: (L,) of each coordinate of `offset`, apart from `spread`.
+        noise: (L, D, D) the covariance of `offset`, apart from `spread`.
         spread: (N, L) the variance of `offset` over that of the label's own error.
         repeated: Whether replicates or markups took part; without them a label's own error is not known.
     """
 
     offset: Tensor
     squares: Tensor
-    variance: Tensor
+    noise: Tensor
     spread: Tensor
     repeated: bool
 
 
-def hear_witnesses(poses: Poses, scans: Tensor, subjects: Tensor, folds: Tensor) -> Testimony:
+def leave_one_out(poses: Poses, scans: Tensor, subjects: Tensor, folds: Tensor) -> LeaveOneOut:
     """Predict every label without itself, in the frame of the mean shape.
 
-    The shape model speaks first, so that of two markups or replicates that disagree, the odd one loses its say.
+    The shape model comes first, so that of two markups or replicates that disagree, the odd one loses its weight.
 
     Args:
         scans: (N,) a number below N that is the same for markups of one scan.
@@ -48,18 +49,18 @@ def hear_witnesses(poses: Poses, scans: Tensor, subjects: Tensor, folds: Tensor)
         folds: (N,) with each subject in one fold.
     """
     by_shape = held_out(poses.shapes - poses.shape, poses.shape, folds, poses.mirror)
-    testimony = combine([by_shape], repeated=False)
+    joint = combine([by_shape], repeated=False)
     has_replicates, has_markups = len(subjects.unique()) < len(scans.unique()), len(scans.unique()) < len(scans)
     for _ in range(WEIGHING_ROUNDS if has_replicates or has_markups else 0):
-        weights = trust(testimony.squares.nan_to_num()) * poses.points[..., 0].isfinite()
-        witnesses = [by_shape]
+        weights = trust(joint.squares.nan_to_num()) * poses.points[..., 0].isfinite()
+        predictors = [by_shape]
         if has_replicates:
-            witnesses.append(from_replicates(poses.shapes, weights, subjects, scans, poses.shape))
+            predictors.append(from_replicates(poses.shapes, weights, subjects, scans, poses.shape))
         if has_markups:
             offset, spread = from_others(poses.points, weights, scans, torch.arange(len(scans)).to(scans))
-            witnesses.append(Residuals(offset @ poses.pose.rotation.mT / poses.pose.scale[:, None, None], spread))
-        testimony = combine(witnesses, repeated=True)
-    return testimony
+            predictors.append(Residuals(offset @ poses.pose.rotation.mT / poses.pose.scale[:, None, None], spread))
+        joint = combine(predictors, repeated=True)
+    return joint
 
 
 def scatter(residuals: Residuals) -> tuple[Tensor, Tensor]:
@@ -88,7 +89,7 @@ def held_out(offsets: Tensor, shape: Tensor, folds: Tensor, mirror: Mirror | Non
     weights, residuals = trust(squares), plain
     counts = offsets[..., 0].isfinite().sum(1)
     examples = (counts > 0) & (counts.argsort(descending=True, stable=True).argsort() < MOST_EXAMPLES)
-    noise = noise / 4
+    noise, smooth = noise / 4, smooth_modes(shape)
     for number in range(LEARNING_ROUNDS):
         cleaned = (offsets - (1 - trust(squares))[..., None] * residuals.offset.nan_to_num()).nan_to_num()
         asked = examples | (number == LEARNING_ROUNDS - 1)
@@ -97,17 +98,12 @@ def held_out(offsets: Tensor, shape: Tensor, folds: Tensor, mirror: Mirror | Non
             seen, rows = cleaned[examples & (folds != fold)], asked & (folds == fold)
             if not len(seen):
                 continue
-            model = fit_factors(torch.cat([seen, mirror(seen)]) if mirror else seen, noise, shape)
+            model = fit_factors(torch.cat([seen, mirror(seen)]) if mirror else seen, noise, shape, smooth)
             residuals.offset[rows], residuals.spread[rows] = predict_from_others(model, offsets[rows], weights[rows])
         residuals = residuals._replace(spread=residuals.spread / residuals.spread.nanmedian(0).values)
         noise, squares = scatter(residuals)
         noise = UNIQUE_SHARE * noise
     return residuals
-
-
-def group_sums(values: Tensor, groups: Tensor) -> Tensor:
-    """For each row of values (N, ...), the sum over its group (N,)."""
-    return torch.zeros_like(values).index_add_(0, groups, values)[groups]
 
 
 def from_others(points: Tensor, weights: Tensor, groups: Tensor, own: Tensor) -> Residuals:
@@ -135,14 +131,14 @@ def from_replicates(shapes: Tensor, weights: Tensor, subjects: Tensor, scans: Te
     return Residuals(offset @ motion.rotation.mT / motion.scale[:, None, None], plain.spread)
 
 
-def combine(witnesses: list[Residuals], repeated: bool) -> Testimony:
+def combine(predictors: list[Residuals], repeated: bool) -> LeaveOneOut:
     """Average the predictions, each by the inverse of the variance that it adds to the label's own."""
-    witnesses = [one for one in witnesses if one.offset.isfinite().any()] or witnesses
-    variances = torch.stack([scatter(one)[0].diagonal(dim1=-2, dim2=-1).mean(-1) for one in witnesses])
+    predictors = [one for one in predictors if one.offset.isfinite().any()] or predictors
+    variances = torch.stack([scatter(one)[0].diagonal(dim1=-2, dim2=-1).mean(-1) for one in predictors])
     own = variances.amin(0) * (1 if repeated else 0.5)
-    offsets, spreads = (torch.stack(part) for part in zip(*witnesses, strict=True))
+    offsets, spreads = (torch.stack(part) for part in zip(*predictors, strict=True))
     added = (variances[:, None] * spreads / own - 1).clamp(min=0.05)
     weights = (offsets[..., 0].isfinite() / added).nan_to_num()
     joint = Residuals((weights[..., None] * offsets).nansum(0) / weights.sum(0)[..., None], 1 + 1 / weights.sum(0))
     covariance, squares = scatter(joint)
-    return Testimony(joint.offset, squares, covariance.diagonal(dim1=-2, dim2=-1).mean(-1), joint.spread, repeated)
+    return LeaveOneOut(joint.offset, squares, covariance, joint.spread, repeated)
