@@ -10,6 +10,8 @@ from torchvision.models import ResNet, get_model, list_models
 
 from facekit.errors import InputError
 
+WEIGHTS = "model.safetensors"
+
 
 def resnet(architecture: str, weights: str = "none") -> ResNet:
     """Build a torchvision ResNet, and load `weights`: a hub model, a file, or `none` for a random start."""
@@ -29,10 +31,12 @@ def resnet(architecture: str, weights: str = "none") -> ResNet:
 
 
 def _download(name: str) -> Path:
-    from huggingface_hub import hf_hub_download
+    """The hub is asked only for a model that is not in its cache, so later runs need no network."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
-        return Path(hf_hub_download(name, "model.safetensors"))
+        cached = try_to_load_from_cache(name, WEIGHTS)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(name, WEIGHTS))
     except Exception as error:  # the hub lets through the errors of each of its transports
         raise InputError(
             f"The pretrained backbone {name} could not be downloaded from huggingface.co ({type(error).__name__}). "
