@@ -7,7 +7,14 @@ SRILF = {"outline": "unit_shape", "kept": "candidate_counts", "usual_unlikeness"
 # method: {old name: new name}, of tensors and of metadata
 RENAMED = {
     "voting": {f"{part}_askew": f"{part}_jittered" for part in ("words", "shapes", "columns", "groups")},
-    "consensus": {"template_reliefs": "template_descriptors"},
+    "heatmap": {"template": "reference_shape", "template_box": "reference_box", "doubt": "median_deviation"},
+    "consensus": {
+        "template_reliefs": "template_descriptors",
+        "template_usual_fit": "template_reference_fit",
+        "usual_misfit": "reference_misfit",
+        "usual_mass": "reference_mass",
+        "usual_afloat": "reference_off_surface",
+    },
     "lscu": SRILF,
     "template": SRILF,
     "svr": SRILF,

@@ -1,4 +1,4 @@
-"""Settings of patch consensus, the default method on scans."""
+"""Settings of multi-atlas label fusion, the default method on scans."""
 
 import math
 from dataclasses import dataclass, field
@@ -8,13 +8,13 @@ from facekit.errors import InputError
 
 @dataclass(frozen=True)
 class ConsensusSettings:
-    """Patch consensus. Its lengths are shares of the object's size, so it has no setting in millimetres.
+    """Multi-atlas label fusion. Its lengths are shares of the object's size, so it has no setting in millimetres.
 
     Args:
         frozen: Landmarks that `correct` never moves, by name. They are still audited.
         precision: Your labels' mean error, in the input's units, to be used instead of the one found in the data.
-        partners: How many other scans are registered around each landmark. Time grows with it.
-        references: The most labelled scans that are kept as partners. The model's size grows with it.
+        partners: How many atlases (other labelled scans) are registered around each landmark. Time grows with it.
+        references: The most labelled scans that are kept as atlases. The model's size grows with it.
     """
 
     frozen: list[str] = field(default_factory=list)

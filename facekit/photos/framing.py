@@ -10,13 +10,13 @@ from torch import Tensor
 from facekit.labels import Item, LabelSet
 from facekit.ops.procrustes import Similarity, fit_similarity, fit_similarity_robustly, mean_shape
 
-MARGIN = 1.3  # the frame's side over the template's
+MARGIN = 1.3  # the frame's side over the reference shape's
 BOX_PER_RADIUS = 3.2  # a detector's box side over the RMS radius of the landmarks in it
 MIRRORED_FIT = 0.25  # sides count as swapped where the mirror image leaves this share of the squared residual
 CORNERS = torch.tensor([[-1.0, -1.0], [1.0, -1.0], [1.0, 1.0], [-1.0, 1.0]], dtype=torch.float64)
 
 
-class Template(NamedTuple):
+class ReferenceShape(NamedTuple):
     """A typical face in the frame. Its line of symmetry, if it has one, is x = 0.
 
     Attributes:
@@ -81,32 +81,32 @@ def box_corners(labels: LabelSet) -> Tensor:
     return torch.where(squares[0].isfinite(), squares[0], around)
 
 
-def learn_template(faces: LabelSet, mirror: Tensor) -> Template:
+def learn_reference_shape(faces: LabelSet, mirror: Tensor) -> ReferenceShape:
     """Place every scheme in one frame: through shared landmarks or faces, and otherwise through the boxes."""
     in_box = fit_similarity(box_corners(faces), CORNERS)(torch.from_numpy(faces.points))
     labelled = in_box.isfinite().all(-1)
-    template = torch.full_like(in_box[0], torch.nan)
-    while (todo := labelled & template[:, 0].isnan()).any():
+    shape = torch.full_like(in_box[0], torch.nan)
+    while (todo := labelled & shape[:, 0].isnan()).any():
         anchored = todo.any(1) & ((labelled & ~todo).sum(1) >= 3)
         if anchored.any():
-            found = fit_similarity(in_box[anchored], template)(in_box[anchored]).nanmedian(0).values
+            found = fit_similarity(in_box[anchored], shape)(in_box[anchored]).nanmedian(0).values
         else:
             columns = todo[todo.sum(1).argmax()]
-            found = torch.full_like(template, torch.nan)
+            found = torch.full_like(shape, torch.nan)
             found[columns] = _typical_in_box(in_box[:, columns][2 * labelled[:, columns].sum(1) >= columns.sum()])
-        template = torch.where(template.isnan(), found, template)
-    template, box = template.nan_to_num(), CORNERS
-    if (paired := mirror >= 0).any() and (chords := template[paired] - template[mirror[paired]]).any():
+        shape = torch.where(shape.isnan(), found, shape)
+    shape, box = shape.nan_to_num(), CORNERS
+    if (paired := mirror >= 0).any() and (chords := shape[paired] - shape[mirror[paired]]).any():
         across = torch.linalg.svd(chords).Vh[0]
         upright = turned(-(across[1] / across[0]).atan())
-        template, box = template @ upright, box @ upright
-    low, high = template.aminmax(dim=0)
+        shape, box = shape @ upright, box @ upright
+    low, high = shape.aminmax(dim=0)
     centre = (low + high) / 2
     if paired.any():
-        centre[0] = template[paired, 0].mean()
+        centre[0] = shape[paired, 0].mean()
     # A scheme that covers little of the box, such as eyes and mouth, still gets the face around it.
-    half = MARGIN * (template - centre).abs().amax(0).mean().clamp(min=0.7)
-    return Template((template - centre) / half, (box - centre) / half)
+    half = MARGIN * (shape - centre).abs().amax(0).mean().clamp(min=0.7)
+    return ReferenceShape((shape - centre) / half, (box - centre) / half)
 
 
 def _typical_in_box(shapes: Tensor) -> Tensor:

@@ -19,27 +19,27 @@ from facekit.photos.heatmap.aligned import extended, held_out, into_frames
 from facekit.photos.heatmap.fusion import Fusion
 from facekit.photos.heatmap.inference import NetworkOutput
 from facekit.photos.heatmap.learning import HeatmapNetwork
-from facekit.photos.heatmap.tensorboard import show_faces
+from facekit.photos.heatmap.tensorboard import log_faces
 from facekit.shape.calibration import HeldOut
 from facekit.shape.covariances import trace
 from facekit.shape.groups import numbered
 from facekit.shape.joint_errors import patterns
 
 MOST_HELD_OUT, FEWEST_HELD_OUT = 2000, 500  # a short training measures fewer faces, in step with its effort
-STRANGE_FROM = 3.0  # a doubt, in medians of the held-out faces' doubts
-STRANGE_RADIUS = 0.5  # the least radius90 on a strange face, in the frame
+OUTLIER_FROM = 3.0  # a face is out of distribution from this many medians of the held-out faces' deviations
+OUTLIER_RADIUS = 0.5  # the least radius90 on such a face, in the frame
 LEAST_TO_MAP = 10  # faces that a landmark outside the model needs before it steers the others
-TRUNK_ALLOWANCE = 1.07  # errors on new photos over those of a blind head, whose trunk has seen the photo
+TRUNK_ALLOWANCE = 1.07  # errors on new photos over those of an out-of-fold head, whose trunk has seen the photo
 SAME_POINT = 0.6  # two names are one point if they lie within this share of a typical error
 RADIUS = 0.55  # of a face in the frame
-CONTRADICTS = 0.12  # the distance in the frame between labels and network from which it looks again
+CONTRADICTS = 0.12  # the distance in the frame between labels and network from which it starts again
 AS_SURE = 1.25  # what it finds from the labels stands unless its deviation is this many times greater
-UNSEEN = "the network does not recognise the object, so only shape judged its labels"
-STRANGE = "the face is unlike those of the sources"
+UNRECOGNISED = "the network does not recognise the object, so only shape judged its labels"
+OUT_OF_DISTRIBUTION = "the face is unlike those of the sources"
 
 
 class HeatmapLocator(HeatmapNetwork):
-    """Keeps its blind heads' sightings of the faces that it learnt from, and fits the fusion to them for each job."""
+    """Keeps the out-of-fold predictions for the faces that it learnt from, and fits the fusion to them for each job."""
 
     method = "heatmap"
     held_points: Tensor
@@ -58,26 +58,26 @@ class HeatmapLocator(HeatmapNetwork):
         faces = faces.select(np.sort(np.argsort(draws)[:most]))
         digests = fingerprints(faces)
         seen = runtime.cached(
-            "held", lambda: tuple(self.sight(faces, runtime, "Measuring", trusted=True, blind_to=digests))
+            "held", lambda: tuple(self.run_network(faces, runtime, "Measuring", trusted=True, out_of_fold=digests))
         )
         folds = torch.tensor([self.metadata["fold_of_photo"][digest] for digest in digests])
-        points, covariance, frames = into_frames(NetworkOutput(*seen), self.template)
+        points, covariance, frames = into_frames(NetworkOutput(*seen), self.reference_shape)
         self.register_buffers(held_points=points.float(), held_covariance=covariance.float())
         self.register_buffers(held_labels=frames(torch.from_numpy(faces.points)).float(), held_folds=folds)
-        self.metadata |= {"doubt": float(NetworkOutput(*seen).doubt.median()), "held_photos": digests}
+        self.metadata |= {"median_deviation": float(NetworkOutput(*seen).deviation.median()), "held_photos": digests}
 
     @property
     def held_out(self) -> HeldOut:
         return held_out(self.held_points, self.held_covariance, self.held_labels, self.held_folds, self.mirror)
 
     def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
-        sighting = self.sight(target, runtime, "Locating", trusted=True)
+        output = self.run_network(target, runtime, "Locating", trusted=True)
         counts = dict(zip(target.scheme.names, target.placed.sum(0), strict=True))
         new = tuple(name for name, count in counts.items() if name not in self.scheme.index and count >= LEAST_TO_MAP)
-        faces, held, frames, mirror = self._evidence(target, sighting, new, runtime.seed)
-        strange = sighting.doubt > STRANGE_FROM * self.metadata["doubt"]
+        faces, held, frames, mirror = self._in_frames(target, output, new, runtime.seed)
+        outlying = self._out_of_distribution(output)
         if new:
-            held = held.joined(faces.select((~strange).nonzero()[:MOST_HELD_OUT, 0]))
+            held = held.joined(faces.select((~outlying).nonzero()[:MOST_HELD_OUT, 0]))
         fusion = Fusion.fit(held.with_mirror_images(mirror))
         points, radii = fusion.solve(faces._replace(folds=torch.full_like(faces.folds, -1)))
         known = faces.labels[..., 0].isfinite()
@@ -85,24 +85,24 @@ class HeatmapLocator(HeatmapNetwork):
         # Known points show how hard a face is, unless the network has learnt from them.
         learnt = torch.tensor([digest in self.metadata["fold_of_photo"] for digest in fingerprints(target)])
         radii[learnt | ~known.any(1)] *= TRUNK_ALLOWANCE
-        radii[strange] = radii[strange].clamp(min=STRANGE_RADIUS)
-        show_faces(runtime.board, target, frames, faces.points, points)
+        radii[outlying] = radii[outlying].clamp(min=OUTLIER_RADIUS)
+        log_faces(runtime.board, target, frames, faces.points, points)
         count, to_photo = len(self.scheme), frames.inverse()
         return Estimate(
             self.scheme,
             to_photo(points)[:, :count].numpy(),
             (radii * to_photo.scale[:, None])[:, :count].numpy(),
-            (sighting.hidden > 0.5).numpy(),
-            {"network": sighting.points.numpy()},
-            flags=dict.fromkeys(strange.nonzero()[:, 0].tolist(), STRANGE),
+            (output.hidden > 0.5).numpy(),
+            {"network": output.points.numpy()},
+            flags=dict.fromkeys(outlying.nonzero()[:, 0].tolist(), OUT_OF_DISTRIBUTION),
             warnings=self._synonyms(),
         )
 
     def predict(self, data: LabelSet, runtime: Runtime) -> Prediction:
         digests = fingerprints(data)
-        output = self._look_twice(data, runtime, digests)
+        output = self._run_with_restart(data, runtime, digests)
         new = tuple(name for name in compress(data.scheme.names, data.placed.any(0)) if name not in self.scheme.index)
-        faces, held, frames, mirror = self._evidence(data, output, new, runtime.seed)
+        faces, held, frames, mirror = self._in_frames(data, output, new, runtime.seed)
         index = Scheme((*self.scheme.names, *new)).index
         columns = torch.tensor([index.get(name, 0) for name in data.scheme.names])
         points, covariance, prior = faces.points, faces.covariance, None
@@ -116,8 +116,8 @@ class HeatmapLocator(HeatmapNetwork):
             shared = fusion.held_out.labels[:, columns, 0].isfinite().any(0)
             prior = ErrorPrior(fusion.typical_errors(roots)[both][:, both] / RADIUS**2, shared)
 
-        strange = output.doubt > STRANGE_FROM * self.metadata["doubt"]
-        seen = ~strange[:, None] & torch.from_numpy(data.placed.any(0))
+        outlying = self._out_of_distribution(output)
+        seen = ~outlying[:, None] & torch.from_numpy(data.placed.any(0))
         rotation, scale, shift = frames.inverse()
         return Prediction(
             points[:, columns].where(seen[..., None], torch.nan) / RADIUS,
@@ -127,33 +127,36 @@ class HeatmapLocator(HeatmapNetwork):
             media=numbered(digests),
             features=faces.features / RADIUS,
             prior=prior,
-            flags=dict.fromkeys(strange.nonzero()[:, 0].tolist(), UNSEEN),
+            flags=dict.fromkeys(outlying.nonzero()[:, 0].tolist(), UNRECOGNISED),
             warnings=self._synonyms(),
         )
 
-    def _look_twice(self, data: LabelSet, runtime: Runtime, digests: list[str]) -> NetworkOutput:
+    def _out_of_distribution(self, output: NetworkOutput) -> Tensor:
+        return output.deviation > OUTLIER_FROM * self.metadata["median_deviation"]
+
+    def _run_with_restart(self, data: LabelSet, runtime: Runtime, digests: list[str]) -> NetworkOutput:
         """Start from each box. Where that contradicts the labels, start from them too: the pose may be a rare one."""
-        output = self.sight(data, runtime, "Checking", trusted=False, blind_to=digests)
+        output = self.run_network(data, runtime, "Checking", trusted=False, out_of_fold=digests)
         labels = torch.from_numpy(data.in_scheme(self.scheme).points)
         distance = (labels - output.points).norm(dim=-1).nanmedian(1).values
-        far = distance * into_frames(output, self.template)[2].scale > CONTRADICTS
+        far = distance * into_frames(output, self.reference_shape)[2].scale > CONTRADICTS
         rows = (far & torch.tensor([bool(item.box) for item in data.items])).nonzero()[:, 0]
         if len(rows):
             photos = [digests[row] for row in rows.tolist()]
-            again = self.sight(data.select(rows), runtime, "Checking again", trusted=True, blind_to=photos)
+            again = self.run_network(data.select(rows), runtime, "Checking again", trusted=True, out_of_fold=photos)
             closer = (labels[rows] - again.points).norm(dim=-1).nanmedian(1).values < distance[rows] / 2
-            better = closer & (again.doubt < AS_SURE * output.doubt[rows])
+            better = closer & (again.deviation < AS_SURE * output.deviation[rows])
             for values, others in zip(output, again, strict=True):
                 values[rows[better]] = others[better]
         return output
 
-    def _evidence(
-        self, labels: LabelSet, sighting: NetworkOutput, new: tuple[str, ...], seed: int
+    def _in_frames(
+        self, labels: LabelSet, output: NetworkOutput, new: tuple[str, ...], seed: int
     ) -> tuple[HeldOut, HeldOut, Similarity, Tensor]:
         """The set's faces and the held-out ones over the learnt and the `new` landmarks, its frames, and the mirror."""
         scheme = Scheme((*self.scheme.names, *new))
         folds = torch.from_numpy(assign_folds(labels.items, self.metadata["heads"], seed))
-        points, covariance, frames = into_frames(sighting, self.template)
+        points, covariance, frames = into_frames(output, self.reference_shape)
         clicks = frames(torch.from_numpy(labels.in_scheme(scheme).points))
         faces = held_out(points, covariance, clicks, folds, self.mirror)
         if not new:
@@ -162,7 +165,12 @@ class HeatmapLocator(HeatmapNetwork):
         order = mirror_order(labels)
         partners = [labels.scheme.names[i] if (i := order[labels.scheme.index[name]]) >= 0 else None for name in new]
         mirror = torch.cat([self.mirror, torch.tensor([scheme.index[n] if n in new else -1 for n in partners])])
-        return extended(faces, typical, self.template), extended(self.held_out, typical, self.template), frames, mirror
+        return (
+            extended(faces, typical, self.reference_shape),
+            extended(self.held_out, typical, self.reference_shape),
+            frames,
+            mirror,
+        )
 
     def _synonyms(self) -> tuple[str, ...]:
         """Report fixed points that no face has together, and that the network puts on one spot."""
@@ -170,8 +178,8 @@ class HeatmapLocator(HeatmapNetwork):
         seen, names = self.held_labels[..., 0].isfinite().double(), self.scheme.names
         on_curves = self.scheme.tangent_neighbours()
         sliding = torch.tensor([name in on_curves for name in names])
-        usual = trace(held.covariance).sqrt().median(0).values
-        gaps = torch.cdist(held.points, held.points).median(0).values / torch.minimum(usual, usual[:, None])
+        error = trace(held.covariance).sqrt().median(0).values
+        gaps = torch.cdist(held.points, held.points).median(0).values / torch.minimum(error, error[:, None])
         gaps = gaps.masked_fill((seen.T @ seen > 0) | sliding | sliding[:, None], torch.inf)
         nearest = gaps.argmin(1).tolist()
         pairs = [

@@ -1,4 +1,4 @@
-"""Patch consensus: the default method on scans."""
+"""Multi-atlas label fusion: `consensus`, the default method on scans."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,24 +17,24 @@ from facekit.locator.base import Locator
 from facekit.locator.results import Estimate
 from facekit.locator.runtime import Runtime
 from facekit.options.consensus import ConsensusSettings
-from facekit.scans.consensus.atlas import Atlas, learn_atlas, partners_of
-from facekit.scans.consensus.bank import Partners
+from facekit.scans.consensus.bank import Atlases
 from facekit.scans.consensus.confidence import UNSEEN, Confidence, assess
+from facekit.scans.consensus.library import AtlasLibrary, learn_library, prepare_atlases
 from facekit.scans.consensus.prediction import as_prediction
 from facekit.scans.consensus.projection import project_to_surface
-from facekit.scans.consensus.propagation import Panel
+from facekit.scans.consensus.propagation import AtlasSelection
 from facekit.scans.consensus.registration import Registration, place_specimen, register_scan, stacked
 from facekit.scans.specimens import Specimen, specimens_of
 from facekit.scans.surface import all_small
 from facekit.shape.covariances import radius90
 
 SCANS_PER_STAGE = 500  # a stopped run resumes after the last whole stage
-UNDECIDED = 0.2  # in the logarithm of the misfit; a scan whose two best placements are closer counts as lost
+AMBIGUOUS = 0.2  # in the logarithm of the misfit; a scan whose two best placements are closer counts as lost
 LOST = "facekit could not find the object on this scan"
 
 
 class ConsensusLocator(Locator):
-    """Carries the labels of other scans onto a scan by registering the patches around them.
+    """Propagates the labels of other scans, the atlases, onto a scan by registering the patches around them.
 
     It keeps a bounded number of labelled scans, as patches, so time grows linearly with the scans that it is shown.
     """
@@ -44,8 +44,8 @@ class ConsensusLocator(Locator):
     settings_class = ConsensusSettings
 
     @property
-    def atlas(self) -> Atlas:
-        return Atlas.of(dict(self.named_buffers()))
+    def library(self) -> AtlasLibrary:
+        return AtlasLibrary.of(dict(self.named_buffers()))
 
     def learn(self, sources: Sequence[LabelSet], runtime: Runtime, target: LabelSet | None = None) -> None:
         sets = [labels for labels in (*sources, target) if labels is not None and labels.placed.any()]
@@ -57,25 +57,25 @@ class ConsensusLocator(Locator):
         self.scheme = Scheme.union([labels.scheme for labels in sets])
         for labels in sets:
             check_frames(labels)
-        learn = partial(learn_atlas, sets, self.scheme, self.settings, self, runtime)
-        self.register_buffers(**runtime.cached("atlas", lambda: learn().tensors()))
+        learn = partial(learn_library, sets, self.scheme, self.settings, self, runtime)
+        self.register_buffers(**runtime.cached("library", lambda: learn().tensors()))
 
     def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
         check_frames(target)
-        survey, confidence, _ = self._examine(target, runtime, exact=True)
+        found, confidence, _ = self._examine(target, runtime, exact=True)
         known = target.in_scheme(self.scheme).points
-        free = (self.atlas.usual.afloat | confidence.bare)[..., None]
-        points = survey.motion(
-            survey.points.where(free, project_to_surface(survey.points, survey.points, survey.ground))
+        free = (self.library.reference.off_surface | confidence.missing)[..., None]
+        points = found.motion(
+            found.points.where(free, project_to_surface(found.points, found.points, found.patches))
         ).numpy()
         return Estimate(
             self.scheme,
             np.where(np.isnan(known), points, known),
-            (radius90((1 + UNSEEN) * confidence.covariance) * survey.scale[:, None]).numpy(),
-            hidden=confidence.bare.numpy(),
-            stages={"placed": survey.motion(self.atlas.template.shape.double()).numpy()},
+            (radius90((1 + UNSEEN) * confidence.covariance) * found.scale[:, None]).numpy(),
+            hidden=confidence.missing.numpy(),
+            stages={"placed": found.motion(self.library.template.shape.double()).numpy()},
             flags=dict.fromkeys(confidence.lost.nonzero()[:, 0].tolist(), LOST),
-            statistics=self._statistics(survey),
+            statistics=self._statistics(found),
         )
 
     def predict(self, data: LabelSet, runtime: Runtime) -> Prediction:
@@ -85,8 +85,8 @@ class ConsensusLocator(Locator):
                 "Use the model's names, or leave out --model."
             )
         check_frames(data)
-        survey, confidence, heights = self._examine(data, runtime, exact=False)
-        if not survey.partners.any():
+        found, confidence, heights = self._examine(data, runtime, exact=False)
+        if not found.atlases.any():
             raise InputError(
                 f"{data.title}: labels are judged by those of other scans, so it takes at least 2 labelled scans. "
                 "Add some, or name a labelled set with --source."
@@ -94,55 +94,59 @@ class ConsensusLocator(Locator):
         first: dict[int, Item] = {}
         copies = {
             row: f"{Reason.DUPLICATE} (the same surface as {first[scan].id})"
-            for row, (scan, item) in enumerate(zip(survey.scan.tolist(), data.items, strict=True))
+            for row, (scan, item) in enumerate(zip(found.scan.tolist(), data.items, strict=True))
             if first.setdefault(scan, item).media != item.media
         }
         columns = torch.tensor([self.scheme.index.get(name, -1) for name in data.scheme.names])
         return replace(
-            as_prediction(survey, confidence, heights, columns),
+            as_prediction(found, confidence, heights, columns),
             flags=copies | dict.fromkeys(confidence.lost.nonzero()[:, 0].tolist(), LOST),
-            statistics=self._statistics(survey),
+            statistics=self._statistics(found),
         )
 
     def _examine(self, labels: LabelSet, runtime: Runtime, *, exact: bool) -> tuple[Registration, Confidence, Tensor]:
-        """Registration each scan once, however many markups it has, and give each markup its scan's findings."""
+        """Register each scan once, however many markups it has, and give each markup its scan's result."""
         specimens, count = specimens_of([labels], self.scheme), self.settings.partners
 
         @cache
-        def bank() -> Partners:
-            return partners_of(self.atlas.bank, self.atlas.template, count)
+        def atlases() -> Atlases:
+            return prepare_atlases(self.library.bank, self.library.template, count)
 
-        def look(specimen: Specimen) -> tuple[Registration, Tensor]:
-            template = self.atlas.template
+        def register(specimen: Specimen) -> tuple[Registration, Tensor]:
+            template = self.library.template
             rivals = [
-                (register_scan(placed, template.shape, bank(), Panel(count), exact=exact), placed.heights)
+                (register_scan(placed, template.shape, atlases(), AtlasSelection(count), exact=exact), placed.heights)
                 for placed in place_specimen(specimen, template)
             ]
             (best, heights), *others = sorted(rivals, key=lambda rival: rival[0].overall_misfit)
-            if others and others[0][0].overall_misfit - best.overall_misfit < UNDECIDED:
-                best = best._replace(fit=0 * best.fit)
+            if others and others[0][0].overall_misfit - best.overall_misfit < AMBIGUOUS:
+                best = best._replace(ambiguous=~best.ambiguous)
             return best, heights
 
         def stage(start: int) -> list[Tensor]:
             some = specimens[start : start + SCANS_PER_STAGE]
             title = "Finding the landmarks" + (f" from scan {start + 1}" if start else "")
             threads = all_small(one.media for one in some)
-            surveys, heights = zip(*runtime.map(self, look, some, title, threads=threads), strict=True)
-            return [*stacked(list(surveys)), torch.cat(heights)]
+            registrations, heights = zip(*runtime.map(self, register, some, title, threads=threads), strict=True)
+            return [*stacked(list(registrations)), torch.cat(heights)]
 
         starts = range(0, len(specimens), SCANS_PER_STAGE)
         name = "locate" if exact else "judge"
         stages = [runtime.cached(f"{name}-{start}", partial(stage, start)) for start in starts]
         *parts, heights = map(torch.cat, zip(*stages, strict=True))
         order = torch.tensor([row for one in specimens for row in one.rows]).argsort()
-        survey = Registration(*parts).take(
+        found = Registration(*parts).take(
             torch.repeat_interleave(torch.tensor([len(one.rows) for one in specimens]))[order]
         )
-        return survey, assess(survey, self.atlas.usual, self.atlas.template.usual_fit), heights[order].double()
+        return (
+            found,
+            assess(found, self.library.reference, self.library.template.reference_fit),
+            heights[order].double(),
+        )
 
-    def _statistics(self, survey: Registration) -> dict[str, object]:
+    def _statistics(self, found: Registration) -> dict[str, object]:
         return {
-            "reference_scans": len(self.atlas.bank.scans),
-            "mirrored_scans": int((survey.rotation.det() < 0).sum()),
-            "object_size": float(survey.scale.median()),
+            "reference_scans": len(self.library.bank.scans),
+            "mirrored_scans": int((found.rotation.det() < 0).sum()),
+            "object_size": float(found.scale.median()),
         }

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from facekit.errors import InputError
-from facekit.io.reading.placement import check_frames as check_frames
 from facekit.labels import LabelSet, Scheme
 from facekit.scans.surface import Surface
 

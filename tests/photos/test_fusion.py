@@ -6,7 +6,7 @@ import torch
 from facekit.io.formats import read_labels
 from facekit.labels.symmetry import mirror_order
 from facekit.ops.procrustes import fit_similarity
-from facekit.photos.framing import learn_template
+from facekit.photos.framing import learn_reference_shape
 from facekit.photos.heatmap.aligned import held_out
 from facekit.photos.heatmap.fusion import Fusion
 from facekit.shape.joint_errors import matern_kernel
@@ -18,9 +18,9 @@ COUNT, SIGMA = 300, 0.018
 def test_known_points_are_kept_help_the_rest_and_radii_hold(data):
     labels = read_labels(data / "faces2d/helen68.json").select(np.arange(COUNT))
     mirror, shapes = torch.from_numpy(mirror_order(labels)), torch.from_numpy(labels.points)
-    template = learn_template(labels, mirror).points
-    truth = fit_similarity(shapes, template)(shapes)
-    field = torch.linalg.cholesky(0.93 * matern_kernel(template, template, 0.4) + 0.07 * torch.eye(68))
+    shape = learn_reference_shape(labels, mirror).points
+    truth = fit_similarity(shapes, shape)(shapes)
+    field = torch.linalg.cholesky(0.93 * matern_kernel(shape, shape, 0.4) + 0.07 * torch.eye(68))
     covariance = (SIGMA**2 * torch.eye(2)).expand(COUNT, 68, 2, 2)
     seen = held_out(truth + SIGMA * field @ normal(0, COUNT, 68, 2), covariance, truth, torch.arange(COUNT) % 3, mirror)
     fusion, faces = Fusion.fit(seen.select(torch.arange(200))), seen.select(torch.arange(200, COUNT))

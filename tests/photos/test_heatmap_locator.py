@@ -76,7 +76,7 @@ def test_transfer_beats_the_mean_shape_and_known_points_help(run, photos, tmp_pa
     assert errors[0] < errors[1] < errors[2] / 3
 
 
-def test_rolled_faces_are_found_and_other_things_are_doubted(run, photos, tmp_path):
+def test_rolled_faces_are_found_and_other_things_are_flagged(run, photos, tmp_path):
     truth = read_labels(photos.truth).select([0, 1, 2])
     items, expected = [], truth.points.copy()
     for row, item in enumerate(truth.items):

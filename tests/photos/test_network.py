@@ -1,4 +1,4 @@
-"""The network, its training step and its viewer, against plain torch and on a second device."""
+"""The network, its training step and its predictor, against plain torch and on a second device."""
 
 import pytest
 import torch
@@ -6,7 +6,7 @@ import torch
 from facekit.ops.procrustes import Similarity
 from facekit.options.heatmap import HeatmapSettings
 from facekit.photos.heatmap.backbone import resnet
-from facekit.photos.heatmap.inference import VIEWS, Viewer
+from facekit.photos.heatmap.inference import VIEWS, MultiViewPredictor
 from facekit.photos.heatmap.muon import ConvolutionMuon, orthogonalised
 from facekit.photos.heatmap.network import Network
 from facekit.photos.heatmap.patch_file import PatchFile
@@ -78,14 +78,14 @@ def test_a_training_step_never_waits_for_the_device(network, device, tmp_path):
 
 
 @torch.no_grad()
-def test_a_look_waits_once_and_a_face_does_not_depend_on_its_batch(network, device):
+def test_a_prediction_waits_once_and_a_face_does_not_depend_on_its_batch(network, device):
     photos, heads = list((255 * random(3, 40, 40, 3)).byte()), torch.tensor([[1, 0], [1, 1], [0, 1]]).bool()
     parts = torch.eye(2).expand(3, 2, 2), torch.full((3,), 0.06), random(3, 2) / 4 - 1.2
-    frames, template = Similarity(*(part.double() for part in parts)), random(5, 2).double() - 0.5
-    viewer = Viewer(network.folded(), template, MIRROR, 32, torch.device("cpu"))
-    alone = viewer.look(photos[2:], Similarity(*(part[2:] for part in frames)), heads[2:], VIEWS)
-    viewer = Viewer(network.to(device).folded(), template, MIRROR, 32, device)
+    frames, shape = Similarity(*(part.double() for part in parts)), random(5, 2).double() - 0.5
+    predictor = MultiViewPredictor(network.folded(), shape, MIRROR, 32, torch.device("cpu"))
+    alone = predictor.predict(photos[2:], Similarity(*(part[2:] for part in frames)), heads[2:], VIEWS)
+    predictor = MultiViewPredictor(network.to(device).folded(), shape, MIRROR, 32, device)
     with watching() as seen:
-        together = viewer.look(photos, frames, heads, VIEWS)
+        together = predictor.predict(photos, frames, heads, VIEWS)
     assert seen.waits.total() <= 1
     torch.testing.assert_close(tuple(together.select([2])), tuple(alone), atol=0.05, rtol=0.01)

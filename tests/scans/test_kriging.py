@@ -3,11 +3,11 @@ import pytest
 import torch
 
 from facekit.scans.consensus import kriging
-from facekit.scans.consensus.kriging import gram, weigh_partners
+from facekit.scans.consensus.kriging import gram, weigh_atlases
 
 
 def problem(noise, count=24, batch=40):
-    """Votes for the origin that err linearly in how each partner differs, and by `noise` of their own."""
+    """Votes for the origin that err linearly in how each atlas differs, and by `noise` of their own."""
     rng = np.random.default_rng(0)
     differences = rng.normal(1, 1, (batch, count, 4))
     votes = differences @ rng.normal(0, 1, (batch, 4, 3)) + rng.normal(0, noise, (batch, count, 3))
@@ -16,7 +16,7 @@ def problem(noise, count=24, batch=40):
 
 def weights_of(votes, differences, nuggets, valid=None):
     valid = torch.ones_like(votes[..., 0], dtype=torch.bool) if valid is None else valid
-    return weigh_partners(votes, gram(differences, valid), valid.float(), valid, nuggets)
+    return weigh_atlases(votes, gram(differences, valid), valid.float(), valid, nuggets)
 
 
 def error(votes, differences, nuggets):

@@ -4,7 +4,7 @@ import torch
 from trimesh.creation import box, icosphere
 
 from facekit.ops.procrustes import Similarity
-from facekit.scans.consensus.bank import Bank, Partners, cut_anchored
+from facekit.scans.consensus.bank import Atlases, Bank, cut_anchored
 from facekit.scans.consensus.patches import RADII, Pyramid, cut_patches
 from facekit.scans.surface import Surface
 
@@ -43,10 +43,10 @@ def test_the_finest_patch_does_not_depend_on_the_other_centres(device):
     torch.testing.assert_close(alone.sum(-1), together.sum(-1), atol=0.5, rtol=0.05)
 
 
-def test_the_most_alike_partner_has_the_nearest_shape():
+def test_the_most_alike_atlas_has_the_nearest_shape():
     widths = [0.5, 0.7, 1.0, 1.5]
     pyramids = [pyramid_of(icosphere(4), (width, 1, 1)) for width in widths]
     patches = torch.stack([cut_anchored(one, TOP) for one in pyramids], 2)
-    partners = Partners.of(Bank(patches, TOP.expand(1, 4, 3), torch.zeros(1, 4, 3), torch.arange(4)))
+    atlases = Atlases.of(Bank(patches, TOP.expand(1, 4, 3), torch.zeros(1, 4, 3), torch.arange(4)))
     for row, width in enumerate(widths):
-        assert partners.unlikeness(pyramid_of(icosphere(4), (1.04 * width, 1, 1)), TOP).argmin() == row
+        assert atlases.dissimilarity(pyramid_of(icosphere(4), (1.04 * width, 1, 1)), TOP).argmin() == row

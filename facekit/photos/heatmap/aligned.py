@@ -1,4 +1,4 @@
-"""What the network saw and what people clicked, side by side in each face's own frame."""
+"""What the network predicts and what people clicked, side by side in each face's own frame."""
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ from facekit.shape.calibration import HeldOut
 from facekit.shape.covariances import transformed
 from facekit.shape.joint_errors import matern_kernel
 
-KRIGING_REACH, SPREAD_REACH = 0.5, 0.05  # in the frame: how far a point's movement, and its uncertainty, carry
+KRIGING_REACH, SPREAD_REACH = 0.5, 0.05  # in the frame: how far a point's movement, and its uncertainty, spread
 
 
 def held_out(points: Tensor, covariance: Tensor, labels: Tensor, folds: Tensor, mirror: Tensor) -> HeldOut:
@@ -18,22 +18,24 @@ def held_out(points: Tensor, covariance: Tensor, labels: Tensor, folds: Tensor, 
     return HeldOut(points.double(), covariance.double(), labels.double(), folds, features.double())
 
 
-def extended(faces: HeldOut, typical: Tensor, template: Tensor) -> HeldOut:
+def extended(faces: HeldOut, typical: Tensor, reference_shape: Tensor) -> HeldOut:
     """Add landmarks that the network has not learnt: each moves from `typical` (M, 2) as its neighbours do."""
-    among = matern_kernel(template, template, KRIGING_REACH) + 0.05 * torch.eye(len(template)).to(template)
-    weights = torch.linalg.solve(among, matern_kernel(template, typical, KRIGING_REACH)).T
-    unlabelled = len(template) + len(typical) - faces.labels.shape[1]
+    among = matern_kernel(reference_shape, reference_shape, KRIGING_REACH) + 0.05 * torch.eye(len(reference_shape)).to(
+        reference_shape
+    )
+    weights = torch.linalg.solve(among, matern_kernel(reference_shape, typical, KRIGING_REACH)).T
+    unlabelled = len(reference_shape) + len(typical) - faces.labels.shape[1]
     return faces._replace(
-        points=torch.cat([faces.points, typical + weights @ (faces.points - template)], 1),
-        covariance=torch.cat([faces.covariance, nearby_covariance(typical, template, faces.covariance)], 1),
+        points=torch.cat([faces.points, typical + weights @ (faces.points - reference_shape)], 1),
+        covariance=torch.cat([faces.covariance, nearby_covariance(typical, reference_shape, faces.covariance)], 1),
         labels=torch.nn.functional.pad(faces.labels, (0, 0, 0, unlabelled), value=torch.nan),
     )
 
 
-def into_frames(sighting: NetworkOutput, template: Tensor) -> tuple[Tensor, Tensor, Similarity]:
-    """A sighting's points and covariances in the frames that fit those points, and the frames."""
-    frames = fit_similarity(template, sighting.points).inverse()
-    return frames(sighting.points), transformed(sighting.covariance, frames), frames
+def into_frames(output: NetworkOutput, reference_shape: Tensor) -> tuple[Tensor, Tensor, Similarity]:
+    """The network's points and covariances in the frames that fit those points, and the frames."""
+    frames = fit_similarity(reference_shape, output.points).inverse()
+    return frames(output.points), transformed(output.covariance, frames), frames
 
 
 def nearby_covariance(spots: Tensor, landmarks: Tensor, covariance: Tensor) -> Tensor:

@@ -3,20 +3,17 @@
 import torch
 from torch import Tensor
 
+from facekit.ops.conditioning import condition
 from facekit.photos.heatmap.aligned import nearby_covariance
 from facekit.shape.calibration import CLIP, Calibration, HeldOut, typical_covariance
 from facekit.shape.covariances import radius90, square_root
 from facekit.shape.joint_errors import DEGREES_OF_FREEDOM, coloured, diagonal_blocks, matern_kernel, patterns
 
-# The network has learnt the shapes too, so the shape model counts as a witness of this many times its variance.
+# The network has learnt the shapes too, so the shape model counts with this many times its covariance.
 SHAPE_DISCOUNT = 3.0
 BORROW_REACH = 0.3  # in the frame
 CALIBRATION_FACES = 200
 CHUNK_ENTRIES = 500_000
-
-
-def _solved(root: Tensor, values: Tensor) -> Tensor:
-    return torch.linalg.solve_triangular(root, values, upper=False)
 
 
 def _gram_blocks(rows: Tensor) -> Tensor:
@@ -42,6 +39,9 @@ class Fusion(Calibration):
     def solve(self, faces: HeldOut, without: int = -1) -> tuple[Tensor, Tensor]:
         """Take the faces' labels as exact, and return all points (N, L, 2) with an uncalibrated radius90 (N, L).
 
+        The true shape x ~ N(mean, prior) is conditioned on the network's points y = x + error, and then on the known
+        ones among its own coordinates. Of each posterior covariance, only the rows and blocks in use are formed.
+
         Args:
             without: A fold of the held-out faces to leave out.
         """
@@ -52,19 +52,16 @@ class Fusion(Calibration):
         for group, known in patterns(faces.labels[..., 0].isfinite()):
             seen = known.repeat_interleave(2)
             for rows in group.split(max(1, CHUNK_ENTRIES // joint.numel())):
-                # The shape model is the prior, of which `taken.mT @ taken` is what the network's answer removes.
-                root = torch.linalg.cholesky(coloured(joint, roots[rows]).add_(prior))
-                taken = _solved(root, prior)
-                centre = mean[:, None] + taken.mT @ _solved(root, (points[rows].flatten(1) - mean)[..., None])
-                errors = prior[seen] - taken[..., seen].mT @ taken
-                root = torch.linalg.cholesky(errors[..., seen])
-                white = _solved(root, faces.labels[rows].flatten(1)[:, seen, None] - centre[:, seen])
-                loadings = _solved(root, errors)
-                solved[rows] = (centre + loadings.mT @ white).view(-1, landmarks, 2)
-                blocks = diagonal_blocks(prior, 2) - _gram_blocks(taken) - _gram_blocks(loadings)
-                hardness = (DEGREES_OF_FREEDOM + white.square().sum((1, 2))) / (DEGREES_OF_FREEDOM + white.shape[1])
+                predicted, labels = (part[rows].flatten(1)[:, None] for part in (points, faces.labels))
+                by_network = condition(coloured(joint, roots[rows]).add_(prior), prior, predicted - mean)
+                centre = mean + by_network.shift
+                cross = prior[seen] - by_network.loadings[..., seen].mT @ by_network.loadings
+                by_labels = condition(cross[..., seen], cross, (labels - centre)[..., seen])
+                solved[rows] = (centre + by_labels.shift).view(-1, landmarks, 2)
+                explained = _gram_blocks(by_network.loadings) + _gram_blocks(by_labels.loadings)
+                hardness = (DEGREES_OF_FREEDOM + by_labels.mahalanobis) / (DEGREES_OF_FREEDOM + seen.sum())
                 # Half of a face's hardness is taken to be its labeller's, and not to carry over to other points.
-                radii[rows] = radius90(blocks).nan_to_num() * hardness[:, None] ** 0.25
+                radii[rows] = radius90(diagonal_blocks(prior, 2) - explained).nan_to_num() * hardness**0.25
         return solved, radii
 
     def calibration(self, known: Tensor) -> float:

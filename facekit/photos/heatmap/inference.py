@@ -24,25 +24,25 @@ VIEWS = (
 PLAIN_VIEW = ((False, 0.0, 1.0, 0.0, 0.0),)
 SETTLED = 0.2  # in the frame: a face whose frame moves less than this needs no further pass
 MOST_PASSES = 4
-# (roll, zoom) of the other starts that a doubtful face gets.
+# (roll, zoom) of the other starts that an uncertain face gets.
 RESTARTS = (*((turn * math.pi / 3, 1.0) for turn in range(1, 6)), (0.0, 0.65), (0.0, 1.5))
 DISAGREEMENT = 4.0  # how much the scatter between views adds to the covariance that the network states
 
 
 class NetworkOutput(NamedTuple):
-    """What the network sees, in the pixels of the photos.
+    """What the network predicts, in the pixels of the photos.
 
     Attributes:
         points: (N, L, 2).
         covariance: (N, L, 2, 2) not yet calibrated.
         hidden: (N, L) the chance of being covered.
-        doubt: (N,) the typical point's standard deviation, in the frame.
+        deviation: (N,) the typical point's predictive standard deviation, in the frame.
     """
 
     points: Tensor
     covariance: Tensor
     hidden: Tensor
-    doubt: Tensor
+    deviation: Tensor
 
     def select(self, rows: Tensor) -> NetworkOutput:
         return NetworkOutput(*(values[rows] for values in self))
@@ -53,57 +53,63 @@ class NetworkOutput(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Viewer:
-    """A trained network with what it takes to point it at a face.
+class MultiViewPredictor:
+    """Runs a trained network on several views of each face.
 
-    Pixels and the network are on `device`. Frames and answers are on the CPU, which waits once for each `look`.
+    Pixels and the network are on `device`. Frames and answers are on the CPU, which waits once for each `predict`.
 
     Attributes:
-        template: (L, 2) a typical face in the frame.
+        reference_shape: (L, 2) a typical face in the frame.
         mirror: (L,) each landmark's partner, or -1.
     """
 
     network: Network
-    template: Tensor
+    reference_shape: Tensor
     mirror: Tensor
     size: int
     device: torch.device
 
-    def search(self, photos: Sequence[Photo], frames: Similarity, heads: Tensor, usual_doubt: float) -> NetworkOutput:
-        """Follow each face from its frame, and try other rolls and sizes where the doubt is more than usual."""
-        best = self.follow(photos, frames, heads)
-        if not len(rows := (best.doubt > usual_doubt).nonzero()[:, 0]):
+    def search(self, photos: Sequence[Photo], frames: Similarity, heads: Tensor, threshold: float) -> NetworkOutput:
+        """Align each face from its frame, and try other rolls and sizes where the deviation exceeds `threshold`."""
+        best = self.align(photos, frames, heads)
+        if not len(rows := (best.deviation > threshold).nonzero()[:, 0]):
             return best
         rolls, zooms = frames.scale.new_tensor(RESTARTS).repeat(len(rows), 1).T
         each, turns = rows.repeat_interleave(len(RESTARTS)), turned(rolls)
         rotation, scale, shift = (part[each] for part in frames)
         starts = Similarity(rotation @ turns, scale * zooms, (shift[:, None] @ turns)[:, 0] * zooms[:, None])
         copies, one_head = [photos[row] for row in each], _first(heads[each])
-        tried = self.look(copies, self.frames(self.look(copies, starts, one_head, PLAIN_VIEW)), one_head, VIEWS[:2])
-        surest = tried.doubt.view(len(rows), -1).argmin(1) + len(RESTARTS) * torch.arange(len(rows))
-        found = self.follow([photos[row] for row in rows], self.frames(tried.select(surest)), heads[rows])
-        better = found.doubt < 0.8 * best.doubt[rows]
+        tried = self.predict(
+            copies, self.frames(self.predict(copies, starts, one_head, PLAIN_VIEW)), one_head, VIEWS[:2]
+        )
+        surest = tried.deviation.view(len(rows), -1).argmin(1) + len(RESTARTS) * torch.arange(len(rows))
+        found = self.align([photos[row] for row in rows], self.frames(tried.select(surest)), heads[rows])
+        better = found.deviation < 0.8 * best.deviation[rows]
         for values, others in zip(best, found, strict=True):
             values[rows[better]] = others[better]
         return best
 
-    def follow(self, photos: Sequence[Photo], frames: Similarity, heads: Tensor) -> NetworkOutput:
-        """Move each frame onto the points that are seen in it until it rests, then look closely."""
+    def align(self, photos: Sequence[Photo], frames: Similarity, heads: Tensor) -> NetworkOutput:
+        """Move each frame onto the points that are seen in it until it rests, then average all views."""
         frames, rows = Similarity(*(part.clone() for part in frames)), torch.arange(len(photos))
         for _ in range(MOST_PASSES):
             old = Similarity(*(part[rows] for part in frames))
-            new = self.frames(self.look([photos[row] for row in rows], old, _first(heads[rows]), PLAIN_VIEW))
+            new = self.frames(self.predict([photos[row] for row in rows], old, _first(heads[rows]), PLAIN_VIEW))
             for part, values in zip(frames, choose(new.scale > old.scale / 3, new, old), strict=True):
                 part[rows] = values
-            rows = rows[(new(old.inverse()(self.template)) - self.template).norm(dim=-1).mean(-1) > SETTLED]
+            rows = rows[
+                (new(old.inverse()(self.reference_shape)) - self.reference_shape).norm(dim=-1).mean(-1) > SETTLED
+            ]
             if not len(rows):
                 break
-        return self.look(photos, frames, heads, VIEWS)
+        return self.predict(photos, frames, heads, VIEWS)
 
-    def frames(self, sighting: NetworkOutput) -> Similarity:
-        return fit_similarity(self.template, sighting.points).inverse()
+    def frames(self, output: NetworkOutput) -> Similarity:
+        return fit_similarity(self.reference_shape, output.points).inverse()
 
-    def look(self, photos: Sequence[Photo], frames: Similarity, heads: Tensor, views: Sequence[tuple]) -> NetworkOutput:
+    def predict(
+        self, photos: Sequence[Photo], frames: Similarity, heads: Tensor, views: Sequence[tuple]
+    ) -> NetworkOutput:
         """Average the answers of the chosen heads (N, K) over the views of each frame."""
         paired, poses = self.mirror >= 0, frames.scale.new_tensor(views)
         mirrored = (poses[:, 0] > 0) & (2 * paired.sum() > len(paired))
@@ -120,10 +126,10 @@ class Viewer:
         mean = (share * answers).sum(0)
         gaps = ((answers[..., :2] - mean[..., :2]) * share.sqrt()).movedim(0, -2)
         covariance = mean[..., 2:6].unflatten(-1, (2, 2)) + DISAGREEMENT * gaps.mT @ gaps
-        doubt = covariance.diagonal(dim1=-2, dim2=-1).mean(-1).sqrt().mean(-1)
+        deviation = covariance.diagonal(dim1=-2, dim2=-1).mean(-1).sqrt().mean(-1)
         to_photo = frames.inverse()
         linear = (to_photo.rotation * to_photo.scale[:, None, None])[:, None]
-        return NetworkOutput(to_photo(mean[..., :2]), linear.mT @ covariance @ linear, mean[..., 6], doubt)
+        return NetworkOutput(to_photo(mean[..., :2]), linear.mT @ covariance @ linear, mean[..., 6], deviation)
 
     def _answers(self, patches: Tensor, linear: Tensor, shift: Tensor, heads: Tensor) -> Tensor:
         """(V, K, N, L, 7) each view's and head's point, root and logit, in the view; zero for heads not chosen."""

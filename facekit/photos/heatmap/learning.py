@@ -1,4 +1,4 @@
-"""The part of the heatmap method that looks at pixels: learning the network, and sighting faces with it."""
+"""The part of the heatmap method that looks at pixels: learning the network, and running it."""
 
 import math
 import tempfile
@@ -21,9 +21,9 @@ from facekit.ops.chunks import chunk_size
 from facekit.ops.procrustes import Similarity
 from facekit.options.heatmap import HeatmapSettings
 from facekit.photos.faces import merge_faces
-from facekit.photos.framing import Template, learn_template
+from facekit.photos.framing import ReferenceShape, learn_reference_shape
 from facekit.photos.heatmap.backbone import resnet
-from facekit.photos.heatmap.inference import NetworkOutput, Viewer
+from facekit.photos.heatmap.inference import MultiViewPredictor, NetworkOutput
 from facekit.photos.heatmap.network import Network
 from facekit.photos.heatmap.patch_file import PatchFile
 from facekit.photos.heatmap.training import Examples, NetworkTraining
@@ -34,8 +34,8 @@ VIEWS_AT_FULL_EFFORT = 48_000  # for sets of FULL_SET faces or more; smaller one
 FULL_SET = 1000
 FACES_CUT_AT_ONCE = 8
 PIXELS_AT_ONCE = 8 * 128**2  # of the input, when labelling on a CPU
-BYTES_A_PIXEL = 2000  # of the input, for a doubtful face with all its starts
-SEARCH_FROM = 1.6  # a face gets other starts from this many medians of the held-out faces' doubts
+BYTES_A_PIXEL = 2000  # of the input, for an uncertain face with all its starts
+SEARCH_FROM = 1.6  # a face gets other starts from this many medians of the held-out faces' deviations
 
 
 class HeatmapNetwork(Locator):
@@ -43,8 +43,8 @@ class HeatmapNetwork(Locator):
 
     dimension = 2
     settings_class = HeatmapSettings
-    template: Tensor
-    template_box: Tensor
+    reference_shape: Tensor
+    reference_box: Tensor
     mirror: Tensor
 
     def build(self, weights: str = "none") -> None:
@@ -66,9 +66,9 @@ class HeatmapNetwork(Locator):
         }
         self.build(self.settings.backbone)
         mirror = torch.from_numpy(mirror_order(faces))
-        template = learn_template(faces, mirror)
-        self.register_buffers(template=template.points, template_box=template.box, mirror=mirror)
-        points = template.unswapped(torch.from_numpy(faces.points), mirror)[0]
+        reference = learn_reference_shape(faces, mirror)
+        self.register_buffers(reference_shape=reference.points, reference_box=reference.box, mirror=mirror)
+        points = reference.unswapped(torch.from_numpy(faces.points), mirror)[0]
         faces = LabelSet.build(
             faces.scheme, faces.items, points.numpy(), np.maximum(faces.visibility, Visibility.HIDDEN)
         )
@@ -98,33 +98,33 @@ class HeatmapNetwork(Locator):
 
     def start_frames(self, labels: LabelSet, trusted: bool) -> Similarity:
         """Where to look first: at `trusted` points if they span the face, else at the box, else at any points."""
-        template = Template(self.template, self.template_box)
-        points = template.unswapped(torch.from_numpy(labels.in_scheme(self.scheme).points), self.mirror)[0]
+        reference = ReferenceShape(self.reference_shape, self.reference_box)
+        points = reference.unswapped(torch.from_numpy(labels.in_scheme(self.scheme).points), self.mirror)[0]
         if not trusted:
             points = torch.where(torch.tensor([bool(i.box) for i in labels.items])[:, None, None], torch.nan, points)
-        return template.frames_from_points(points, template.frames_from_boxes(labels))
+        return reference.frames_from_points(points, reference.frames_from_boxes(labels))
 
-    def sight(
-        self, labels: LabelSet, runtime: Runtime, description: str, *, trusted: bool, blind_to: Sequence[str] = ()
+    def run_network(
+        self, labels: LabelSet, runtime: Runtime, description: str, *, trusted: bool, out_of_fold: Sequence[str] = ()
     ) -> NetworkOutput:
-        """See every learnt landmark on each item.
+        """Predict every learnt landmark on each item.
 
         Args:
-            blind_to: The items' `fingerprints`, to use only the heads that never learnt from each photo.
+            out_of_fold: The items' `fingerprints`, to use only the heads that never learnt from each photo.
         """
         frames = self.start_frames(labels, trusted)
         heads = torch.ones(len(labels), self.metadata["heads"], dtype=torch.bool)
-        if blind_to:
-            folds = torch.tensor([self.metadata["fold_of_photo"].get(digest, -1) for digest in blind_to])
+        if out_of_fold:
+            folds = torch.tensor([self.metadata["fold_of_photo"].get(digest, -1) for digest in out_of_fold])
             heads = (folds[:, None] < 0) | (folds[:, None] == torch.arange(heads.shape[1]))
 
-        size, template, mirror = self.settings.size, self.template, self.mirror
-        usual_doubt = SEARCH_FROM * self.metadata.get("doubt", math.inf)
-        viewer = cache(lambda device: Viewer(self.network.folded(), template, mirror, size, device))
+        size, shape, mirror = self.settings.size, self.reference_shape, self.mirror
+        threshold = SEARCH_FROM * self.metadata.get("median_deviation", math.inf)
+        predictor = cache(lambda device: MultiViewPredictor(self.network.folded(), shape, mirror, size, device))
 
         def step(rows: Tensor) -> NetworkOutput:
             photos, some = read_photos(labels.items, rows, read_photo), Similarity(*(part[rows] for part in frames))
-            return viewer(self.device).search(photos, some, heads[rows], usual_doubt)
+            return predictor(self.device).search(photos, some, heads[rows], threshold)
 
         # Faces with the same heads share a batch, which keeps the batches of each head full.
         order = (heads.long() @ 2 ** torch.arange(heads.shape[1])).argsort(stable=True)

@@ -15,7 +15,7 @@ SHARPNESS = 3.0  # on the heatmaps' logits, so that they peak early in training
 TYPICAL_OFFSET = 0.05  # in the frame, whose side is 2
 
 
-class Output(NamedTuple):
+class HeadOutput(NamedTuple):
     """A head's answer, in the coordinates of its input, which run from -1 to 1.
 
     Attributes:
@@ -61,7 +61,7 @@ class Head(nn.Module):
         self.read_weight = nn.Parameter(torch.zeros(landmarks, WIDTH, 6))
         self.read_bias = nn.Parameter(torch.zeros(landmarks, 6))
 
-    def forward(self, features: Tensor) -> Output:
+    def forward(self, features: Tensor) -> HeadOutput:
         deep = self.stage(features)
         context = self.context(deep.mean((2, 3)))[..., None, None]
         cells = self.mix(pixel_shuffle(self.up(deep), 2) + self.across(features) + context).flatten(2).mT
@@ -73,7 +73,7 @@ class Head(nn.Module):
             points = heatmaps @ cell_centres(features.shape[-1], features.device) + TYPICAL_OFFSET * read[..., :2]
             x, y = (TYPICAL_OFFSET * read[..., 2:4].clamp(-4, 4).exp()).unbind(-1)
             root = torch.stack([x, torch.zeros_like(x), read[..., 4] * y, y], -1).unflatten(-1, (2, 2))
-        return Output(points, root, read[..., 5] - 3, log_heatmaps)
+        return HeadOutput(points, root, read[..., 5] - 3, log_heatmaps)
 
 
 class Network(nn.Module):

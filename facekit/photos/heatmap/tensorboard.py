@@ -13,11 +13,11 @@ from facekit.photos.heatmap.views import REACH, cut_patches
 SHOWN, SIZE = 8, 192
 
 
-def show_faces(
-    board: SummaryWriter | None, faces: LabelSet, frames: Similarity, network: Tensor, fused: Tensor
+def log_faces(
+    writer: SummaryWriter | None, faces: LabelSet, frames: Similarity, network: Tensor, fused: Tensor
 ) -> None:
-    """The first faces, levelled, with the network's points (N, L, 2) in yellow and the fused ones in green."""
-    if board is None:
+    """The first faces, aligned, with the network's points (N, L, 2) in yellow and the fused ones in green."""
+    if writer is None:
         return
     patches = torch.cat(
         [
@@ -32,4 +32,4 @@ def show_faces(
             for patch, spots in zip(patches, pixels, strict=True)
         )
         patches = torch.stack(list(drawn))
-    board.add_images("heatmap/points", patches)
+    writer.add_images("heatmap/points", patches)

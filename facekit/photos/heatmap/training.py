@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from facekit.options.heatmap import HeatmapSettings
 from facekit.photos.heatmap.muon import ConvolutionMuon
-from facekit.photos.heatmap.network import TYPICAL_OFFSET, Network, Output, cell_centres
+from facekit.photos.heatmap.network import TYPICAL_OFFSET, HeadOutput, Network, cell_centres
 from facekit.photos.heatmap.patch_file import PatchFile
 from facekit.photos.heatmap.views import augment, random_poses, warp
 
@@ -38,7 +38,7 @@ class Examples:
     mirror: Tensor
 
 
-def point_losses(output: Output, points: Tensor, hidden: Tensor, guidance: float) -> tuple[Tensor, Tensor]:
+def point_losses(output: HeadOutput, points: Tensor, hidden: Tensor, guidance: float) -> tuple[Tensor, Tensor]:
     """The loss and the distance of each point (B, L); `guidance` weighs a cross-entropy on the whole heatmap."""
     gap = points - output.points
     distance = (gap.square().sum(-1) + 1e-6).sqrt()

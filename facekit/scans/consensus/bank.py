@@ -1,4 +1,4 @@
-"""The patches of labelled scans, and which of them are most like a new one."""
+"""The patches of the atlases, which are labelled scans, and which of them are most like a new one."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from torch import Tensor
 from facekit.ops.chunks import chunk_size
 from facekit.ops.patch_registration import FALLOFF
 from facekit.ops.procrustes import Similarity
-from facekit.scans.consensus.patches import RADII, Pyramid
+from facekit.scans.consensus.patches import RADII, Pyramid, stored_patches
 
 STORED_POINTS = 144
 SIGNED_LEVELS = 3  # the finest shows noise more than shape
@@ -16,14 +16,14 @@ PROBE_STEP, PROBE_WIDTH, PATCHES_AT_ONCE = 0.5, 0.3, 64
 
 
 class Bank(NamedTuple):
-    """The patches around the landmarks of R labelled scans, in the atlas's frame.
+    """The patches around the landmarks of R atlases, in the template's frame.
 
     A patch is cut around an anchor, the best known position of its landmark. What the label adds to that is kept
     apart, so that the noise of labels never reaches a registration and all R labels can be averaged.
 
     Attributes:
         patches: (levels, L, R, 7, M).
-        anchors: (L, R, 3) NaN where a scan lacks the landmark.
+        anchors: (L, R, 3) NaN where an atlas lacks the landmark.
         offsets: (L, R, 3) from the anchor to where the label puts the landmark; NaN for a wrong label.
         scans: (R,) each surface's fingerprint.
     """
@@ -34,7 +34,7 @@ class Bank(NamedTuple):
     scans: Tensor
 
     def with_mirror_images(self, order: Tensor, reflection: Similarity) -> Bank:
-        """Add each scan's mirror image. `order` (L,) gives each landmark's partner, or -1.
+        """Add each scan's mirror image. `order` (L,) gives each landmark's mirror partner, or -1.
 
         The images have no offsets, because raters do not treat the two sides alike.
         """
@@ -48,8 +48,8 @@ class Bank(NamedTuple):
         )
 
 
-class Partners(NamedTuple):
-    """A bank that is ready to be searched.
+class Atlases(NamedTuple):
+    """A bank that is ready for atlas selection.
 
     Attributes:
         signatures: (L, R, C), see `signatures`.
@@ -59,10 +59,10 @@ class Partners(NamedTuple):
     signatures: Tensor
 
     @staticmethod
-    def of(bank: Bank) -> Partners:
-        return Partners(bank, signatures(bank.patches[:SIGNED_LEVELS]))
+    def of(bank: Bank) -> Atlases:
+        return Atlases(bank, signatures(bank.patches[:SIGNED_LEVELS]))
 
-    def unlikeness(self, pyramid: Pyramid, centres: Tensor) -> Tensor:
+    def dissimilarity(self, pyramid: Pyramid, centres: Tensor) -> Tensor:
         """(L, R) how much the surface around centres (L, 3) differs from each anchor's, there and on the whole."""
         own = signatures(cut_anchored(pyramid, centres, SIGNED_LEVELS))
         squares = (self.signatures - own[:, None]).square().sum(-1)
@@ -73,7 +73,8 @@ class Partners(NamedTuple):
 
 def cut_anchored(pyramid: Pyramid, anchors: Tensor, levels: int = len(RADII)) -> Tensor:
     """One scan's entry (levels, L, 7, M) in `Bank.patches`."""
-    return torch.stack([pyramid.stored_patches(level, anchors, STORED_POINTS) for level in range(levels)])
+    clouds = (pyramid.cloud(level, anchors.nan_to_num()) for level in range(levels))
+    return torch.stack([stored_patches(cloud, anchors, RADII[n], STORED_POINTS) for n, cloud in enumerate(clouds)])
 
 
 def signatures(patches: Tensor) -> Tensor:

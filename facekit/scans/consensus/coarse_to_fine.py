@@ -1,31 +1,30 @@
-"""Register a scan's patches to those of its partners, through ever smaller radii."""
+"""Register a scan's patches to those of the atlases, through ever smaller radii."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from facekit.ops.chunks import chunk_size
-from facekit.ops.patch_registration import FALLOFF, Stiffness, register_patches
+from facekit.ops.patch_registration import FALLOFF, PatchRegistration, Stiffness, register_patches
 from facekit.scans.consensus.bank import Bank
-from facekit.scans.consensus.kriging import gram, weigh_partners
+from facekit.scans.consensus.kriging import gram, weigh_atlases
 from facekit.scans.consensus.patches import RADII, Pyramid, cut_patches
-from facekit.shape.covariances import outer
 
 
 class Level(NamedTuple):
     """The registration at one of `RADII`.
 
     Attributes:
-        residual_share, strain_share: How much each tells of the way in which a partner differs from the scan.
+        residual_share, strain_share: How much each tells of the way in which an atlas differs from the scan.
     """
 
     residual_share: float
     strain_share: float
     rounds: int
     own_points: int = 48
-    partner_points: int = 96
+    atlas_points: int = 96
     falloff: float = FALLOFF
 
 
@@ -36,54 +35,74 @@ STIFFNESS = Stiffness(0.001, 0.02, 0.015)
 PAIRS_AT_ONCE, PAIR_BYTES = 768, 1 << 16
 
 
-class Consensus(NamedTuple):
-    """Where other scans put the landmarks of one.
+class Queries(NamedTuple):
+    """B landmarks to be found on a scan, each from K atlases.
 
     Attributes:
-        points: (L, 3) NaN for a landmark that no other scan has.
-        covariance: (L, 3, 3) of the error, as far as the partners' disagreement shows it.
-        misfit: (L, levels) of the better partners.
-        mass: (L, levels) how much surface there is around the point.
-        slack: (L, levels) the share of an error that the surface could not remove, in the worst direction.
-        partners: (L,) how many scans took part.
+        start: (B, 3) where to look.
+        landmarks, atlases: (B,) and (B, K) indices into the bank.
+        valid: (B, K) False for padding.
+    """
+
+    start: Tensor
+    landmarks: Tensor
+    atlases: Tensor
+    valid: Tensor
+
+    @property
+    def answerable(self) -> Tensor:
+        """(B,) True where there is a start and an atlas."""
+        return self.valid.any(1) & self.start.isfinite().all(-1)
+
+    def chunks(self) -> Iterator[Queries]:
+        """Batches of bounded memory."""
+        count = self.atlases.shape[1]
+        step = chunk_size(self.start.device, PAIR_BYTES * count, PAIRS_AT_ONCE // count)
+        return map(Queries._make, zip(*(part.split(step) for part in self), strict=True))
+
+    def anchors(self, bank: Bank) -> tuple[Tensor, Tensor]:
+        """The atlases' anchors (B, K, 3), and (B, K) those that count. One always does, so that all stays finite."""
+        anchors = bank.anchors[self.landmarks[:, None], self.atlases].nan_to_num()
+        return anchors, self.valid | ~self.answerable[:, None]
+
+
+class LevelResult(NamedTuple):
+    """The state after one radius. It means nothing for a query that is not `answerable`.
+
+    Attributes:
+        points: (B, 3) the weighted mean of the votes.
+        votes: (B, K, 3) where each atlas puts the landmark.
+        shares: (B, K) the positive weights, scaled to add up to 1.
+        cloud: (V, 7) the scan's surface at this resolution.
     """
 
     points: Tensor
-    covariance: Tensor
-    misfit: Tensor
-    mass: Tensor
-    slack: Tensor
-    partners: Tensor
+    votes: Tensor
+    shares: Tensor
+    registered: PatchRegistration
+    cloud: Tensor
+
+    @property
+    def misfit(self) -> Tensor:
+        """(B,) of the better atlases."""
+        return (self.shares * self.registered.misfit).sum(1)
 
 
 def coarse_to_fine_icp(
-    pyramid: Pyramid,
-    start: Tensor,
-    bank: Bank,
-    landmarks: Tensor,
-    partners: Tensor,
-    valid: Tensor,
-    schedule: Sequence[Level],
-    nuggets: Sequence[float],
-) -> Consensus:
-    """Register at each radius in turn. All partners (B, K) start each level at the consensus of the one before."""
-    step = chunk_size(start.device, PAIR_BYTES * partners.shape[1], PAIRS_AT_ONCE // partners.shape[1])
-    if len(start) > step:
-        chunks = zip(*(part.split(step) for part in (start, landmarks, partners, valid)), strict=True)
-        parts = [
-            coarse_to_fine_icp(pyramid, at, bank, some, asked, mask, schedule, nuggets)
-            for at, some, asked, mask in chunks
-        ]
-        return Consensus(*map(torch.cat, zip(*parts, strict=True)))
-    eye, which = torch.eye(3, device=start.device), (landmarks[:, None], partners)
-    answered = valid.any(1) & start.isfinite().all(-1)
-    valid = valid | ~answered[:, None]
-    centre, linear, anchors = start.nan_to_num(), eye.expand(*partners.shape, 3, 3), bank.anchors[which].nan_to_num()
-    covariance = scatter(anchors - centre[:, None], valid / valid.sum(1, keepdim=True))
-    likeness, total, levels = centre.new_zeros(()), 0.0, []
+    pyramid: Pyramid, queries: Queries, bank: Bank, schedule: Sequence[Level], nuggets: Sequence[float]
+) -> Iterator[LevelResult]:
+    """Register at each radius r in turn. All atlases start each level at the point c that the one before has found.
+
+    ICP gives the map p -> shift + linear @ p from the patch around c onto an atlas's, whose anchor is at 0. So that
+    atlas votes for c - r linear^-1 shift.
+    """
+    (anchors, valid), centre = queries.anchors(bank), queries.start.nan_to_num()
+    eye, which = torch.eye(3, device=centre.device), (queries.landmarks[:, None], queries.atlases)
+    linear, kernel, total = eye.expand(*valid.shape, 3, 3), centre.new_zeros(()), 0.0
     for number, (radius, level) in enumerate(zip(RADII, schedule, strict=False)):
-        own = cut_patches(pyramid.cloud(number, centre), centre, radius, level.own_points)
-        others = bank.patches[number, ..., : level.partner_points][which].to(own)
+        cloud = pyramid.cloud(number, centre)
+        own = cut_patches(cloud, centre, radius, level.own_points)
+        others = bank.patches[number, ..., : level.atlas_points][which].to(own)
         found = register_patches(own, others, linear, STIFFNESS, level.rounds, level.falloff)
         linear = found.linear
         votes = centre[:, None] - radius * torch.linalg.solve_ex(linear, found.shift)[0]
@@ -91,19 +110,7 @@ def coarse_to_fine_icp(
         if number == len(RADII) - 1:
             differences.append((PLACE_SHARE, anchors - votes))
         for share, difference in differences:
-            likeness, total = likeness + share * gram(difference, valid), total + share
-        weights = weigh_partners(votes, likeness / total, found.misfit, valid, nuggets)
-        centre = (weights[..., None] * votes).sum(1)
-        shares = weights.clamp(min=0) / weights.clamp(min=0).sum(1, keepdim=True)
-        slack = (shares[..., None, None] * found.slack).sum(1)
-        covariance = slack @ covariance @ slack.mT + scatter(votes - centre[:, None], shares)
-        levels.append(((shares * found.misfit).sum(1), found.mass, slack))
-    misfit, mass, slacks = (torch.stack(parts, -1) for parts in zip(*levels, strict=True))
-    looseness = torch.linalg.matrix_norm(slacks, 2, (1, 2))
-    points = centre.where(answered[:, None], torch.nan)
-    return Consensus(points, covariance, misfit, mass, looseness, valid.sum(1) * answered)
-
-
-def scatter(offsets: Tensor, weights: Tensor) -> Tensor:
-    """(B, 3, 3) the sum of the outer products of offsets (B, K, 3), by weights (B, K)."""
-    return (weights[..., None, None] * outer(offsets)).sum(1)
+            kernel, total = kernel + share * gram(difference, valid), total + share
+        weights = weigh_atlases(votes, kernel / total, found.misfit, valid, nuggets)
+        centre, positive = (weights[..., None] * votes).sum(1), weights.clamp(min=0)
+        yield LevelResult(centre, votes, positive / positive.sum(1, keepdim=True), found, cloud)

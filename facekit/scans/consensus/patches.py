@@ -98,11 +98,6 @@ class Pyramid(NamedTuple):
         cell, near = RADII[level] / CELLS_PER_RADIUS, _near(self.vertices, centres, PATCH_REACH * RADII[level])
         return _without_slivers(merge_cells(_sampled(self.vertices, self.faces, near, cell), cell)[0])
 
-    def stored_patches(self, level: int, centres: Tensor, count: int) -> Tensor:
-        """Patches (L, 7, count) in half precision, for keeping. Those around a NaN mean nothing."""
-        centres = centres.nan_to_num()
-        return cut_patches(self.cloud(level, centres), centres, RADII[level], count).clamp(-100, 100).half()
-
 
 def cut_patches(cloud: Tensor, centres: Tensor, radius: float, count: int) -> Tensor:
     """The patches (L, 7, count) of the points nearest to centres (L, 3), nearest first, in units of `radius`.
@@ -114,6 +109,11 @@ def cut_patches(cloud: Tensor, centres: Tensor, radius: float, count: int) -> Te
     places = torch.arange(count, device=cloud.device)
     points, normals, areas = cloud[index[:, places % found]].mT.split([3, 3, 1], 1)
     return torch.cat([(points - centres[..., None]) / radius, normals, areas * (places < found) / radius**2], 1)
+
+
+def stored_patches(cloud: Tensor, centres: Tensor, radius: float, count: int) -> Tensor:
+    """As `cut_patches`, in half precision, for keeping. Those around a NaN mean nothing."""
+    return cut_patches(cloud, centres.nan_to_num(), radius, count).clamp(-100, 100).half()
 
 
 def _near(cloud: Tensor, centres: Tensor, reach: float) -> Tensor:

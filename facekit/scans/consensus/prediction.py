@@ -14,11 +14,11 @@ def as_prediction(found: Registration, confidence: Confidence, heights: Tensor, 
 
     Args:
         heights: (N, L) of the markups' labels above the surface.
-        columns: (l,) the atlas's landmark for each of the data's, or -1.
+        columns: (l,) the model's landmark for each of the data's, or -1.
     """
     seen = ~confidence.lost[:, None] & (columns >= 0)
-    points, patches = found.points[:, columns], found.ground[:, columns]
-    slack = found.slack[..., 1:].mean(-1).where(found.partners > 0, torch.nan).nanmedian(0).values
+    points, patches = found.points[:, columns], found.patches[:, columns]
+    slack = found.slack[..., 1:].mean(-1).where(found.atlases > 0, torch.nan).nanmedian(0).values
     return Prediction(
         points.where(seen[..., None], torch.nan),
         confidence.covariance[:, columns],
@@ -29,7 +29,7 @@ def as_prediction(found: Registration, confidence: Confidence, heights: Tensor, 
         surface=SurfaceEvidence(
             heights[:, columns].where(seen, torch.nan),
             confidence.unusual[:, columns] & seen,
-            confidence.bare[:, columns] & seen,
+            confidence.missing[:, columns] & seen,
             slack[columns].where(columns >= 0, torch.nan),
             lambda near: project_to_surface(near, points, patches),
         ),

@@ -1,26 +1,29 @@
-"""Patch consensus: choose where to look and whom to ask, and carry the labels of other scans onto one."""
+"""Multi-atlas label fusion: select atlases, propagate their labels onto a scan, and fuse them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from facekit.scans.consensus.bank import Partners
-from facekit.scans.consensus.coarse_to_fine import LEVELS, Consensus, Level, coarse_to_fine_icp, scatter
-from facekit.scans.consensus.patches import Pyramid
+from facekit.scans.consensus.bank import Atlases, Bank
+from facekit.scans.consensus.coarse_to_fine import LEVELS, Level, Queries, coarse_to_fine_icp
+from facekit.scans.consensus.patches import RADII, Pyramid, stored_patches
+from facekit.shape.covariances import outer
 
-SCOUTS, SCOUTING = 6, (Level(0.3, 0.15, 4), LEVELS[1])
+COARSE_ATLASES, COARSE_LEVELS = 6, (Level(0.3, 0.15, 4), LEVELS[1])
 ELSEWHERE = 0.25  # a start this far from the first is worth a try
 CLEARLY_BETTER = 0.6  # and is taken if it leaves this share of the misfit
+PROJECTION_POINTS = 32
 
 
-class Panel(NamedTuple):
-    """Which partners are asked.
+class AtlasSelection(NamedTuple):
+    """Which atlases are registered.
 
     Attributes:
         size: How many for each landmark.
-        raw: Their anchors are labels as given. All scans then ask the same partners, so that their noise becomes one
-            common error, and how much of it there is has to be found. Otherwise a scan asks those most like it.
+        raw: Their anchors are labels as given. All scans then use the same atlases, so that their noise becomes one
+            common error, and how much of it there is has to be found. Otherwise a scan uses those most like it.
     """
 
     size: int
@@ -31,38 +34,62 @@ class Panel(NamedTuple):
         return (0.5, 3.0, 20.0) if self.raw else (0.5,)
 
 
-def carry(pyramid: Pyramid, starts: Tensor, partners: Partners, preference: Tensor, panel: Panel) -> Consensus:
+class FusedLabels(NamedTuple):
+    """Where the atlases put the landmarks of one scan.
+
+    Attributes:
+        points: (L, 3) NaN for a landmark that no atlas has.
+        covariance: (L, 3, 3) of the error, as far as the atlases' disagreement shows it.
+        misfit: (L, levels) of the better atlases.
+        mass: (L, levels) how much surface there is around the point.
+        slack: (L, levels) the share of an error that the surface could not remove, in the worst direction.
+        atlases: (L,) how many took part.
+        patches: (L, 7, M) the scan's finest patch around each point, in half precision.
+    """
+
+    points: Tensor
+    covariance: Tensor
+    misfit: Tensor
+    mass: Tensor
+    slack: Tensor
+    atlases: Tensor
+    patches: Tensor
+
+
+def propagate_labels(
+    pyramid: Pyramid, starts: Tensor, atlases: Atlases, preference: Tensor, selection: AtlasSelection
+) -> FusedLabels:
     """Find each landmark on a scan.
 
     Args:
         starts: (S, L, 3) where to look, the likeliest place first.
-        preference: (R,) inf for a scan that must be asked, -inf for one that must not, else its rank, highest first.
+        preference: (R,) inf for an atlas that must be used, -inf for one that must not, else its rank, highest first.
     """
-    bank, landmarks = partners.bank, torch.arange(starts.shape[1], device=starts.device)
+    bank, landmarks = atlases.bank, torch.arange(starts.shape[1], device=starts.device)
     merit = preference.where(bank.anchors[..., 0].isfinite(), -torch.inf)
     usable = merit > -torch.inf
-    count = max(1, min(panel.size, int(usable.sum(1).max())))
-    start = _scout(pyramid, starts, partners, merit, min(count, SCOUTS), panel)
-    if count < merit.shape[1] - 1 and not panel.raw:
-        merit = merit.where(merit.isinf(), -partners.unlikeness(pyramid, start))
+    count = max(1, min(selection.size, int(usable.sum(1).max())))
+    start = _initialise(pyramid, starts, atlases, merit, min(count, COARSE_ATLASES), selection.nuggets[:1])
+    if count < merit.shape[1] - 1 and not selection.raw:
+        merit = merit.where(merit.isinf(), -atlases.dissimilarity(pyramid, start))
     chosen = merit.topk(count, dim=1).indices
-    found = coarse_to_fine_icp(pyramid, start, bank, landmarks, chosen, usable.gather(1, chosen), LEVELS, panel.nuggets)
-
-    offsets = bank.offsets.where(usable[..., None], torch.nan)
-    mean, seen = offsets.nanmean(1).nan_to_num(), offsets[..., 0].isfinite().sum(1, keepdim=True).clamp(min=1)
-    doubt = scatter((offsets - mean[:, None]).nan_to_num(), seen.pow(-2.0) * torch.ones_like(offsets[..., 0]))
-    return found._replace(points=found.points + mean, covariance=found.covariance + doubt)
+    chunks = Queries(start, landmarks, chosen, usable.gather(1, chosen)).chunks()
+    bank = bank._replace(offsets=bank.offsets.where(usable[..., None], torch.nan))
+    parts = [_fuse(pyramid, queries, bank, selection.nuggets) for queries in chunks]
+    return FusedLabels(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def _scout(pyramid: Pyramid, starts: Tensor, partners: Partners, merit: Tensor, count: int, panel: Panel) -> Tensor:
-    """(L, 3) the rough place of each landmark, by the few scans that are most like this one on the whole.
+def _initialise(
+    pyramid: Pyramid, starts: Tensor, atlases: Atlases, merit: Tensor, count: int, nuggets: Sequence[float]
+) -> Tensor:
+    """(L, 3) the rough place of each landmark, by the few atlases that are most like this scan on the whole.
 
     Where those have a landmark elsewhere than the first start, as one species of many may, their place comes first.
     Any other start wins only if the surface clearly fits better from there.
     """
-    bank, landmarks = partners.bank, torch.arange(starts.shape[1], device=starts.device)
-    merit, scouts = merit.where(merit.isinf(), -partners.unlikeness(pyramid, starts[0]).mean(0)).topk(count, dim=1)
-    valid, theirs = merit > -torch.inf, bank.anchors[landmarks[:, None], scouts]
+    bank, landmarks = atlases.bank, torch.arange(starts.shape[1], device=starts.device)
+    merit, chosen = merit.where(merit.isinf(), -atlases.dissimilarity(pyramid, starts[0]).mean(0)).topk(count, dim=1)
+    valid, theirs = merit > -torch.inf, bank.anchors[landmarks[:, None], chosen]
     apart = ((theirs[:, None] - theirs[:, :, None]).norm(dim=-1).nan_to_num() * valid[:, None]).sum(-1)
     medoid = theirs[landmarks, apart.where(valid, torch.inf).argmin(1)]
     elsewhere = ((medoid - starts[0]).norm(dim=-1) > ELSEWHERE) & valid[:, 0]
@@ -71,10 +98,45 @@ def _scout(pyramid: Pyramid, starts: Tensor, partners: Partners, merit: Tensor, 
     tried = (starts - starts[0]).norm(dim=-1) > ELSEWHERE
     tried[0] = True
     trial, some = tried.nonzero().T
-    found = coarse_to_fine_icp(
-        pyramid, starts[trial, some], bank, some, scouts[some], valid[some], SCOUTING, panel.nuggets[:1]
-    )
+    points, misfits = [], []
+    for queries in Queries(starts[trial, some], some, chosen[some], valid[some]).chunks():
+        levels = list(coarse_to_fine_icp(pyramid, queries, bank, COARSE_LEVELS, nuggets))
+        points.append(levels[-1].points.where(queries.answerable[:, None], torch.nan))
+        misfits.append(torch.stack([level.misfit for level in levels]).log().mean(0).exp())
     costs = torch.full_like(starts[..., 0], torch.inf)
-    starts[trial, some], costs[trial, some] = found.points, found.misfit.log().mean(1).exp()
+    starts[trial, some], costs[trial, some] = torch.cat(points), torch.cat(misfits)
     costs[0] *= CLEARLY_BETTER
     return starts[costs.argmin(0), landmarks]
+
+
+def _fuse(pyramid: Pyramid, queries: Queries, bank: Bank, nuggets: Sequence[float]) -> FusedLabels:
+    """Find the anchor, and add the labels' mean offset from theirs.
+
+    The covariance starts as the scatter of the anchors. Each level leaves the share S of an error, its slack, and adds
+    the scatter of its own votes: C <- S C S' + scatter. The variance of the mean offset comes last.
+    """
+    anchors, valid = queries.anchors(bank)
+    covariance = _scatter(anchors - queries.start.nan_to_num()[:, None], valid / valid.sum(1, keepdim=True))
+    levels = []
+    for level in coarse_to_fine_icp(pyramid, queries, bank, LEVELS, nuggets):
+        slack = (level.shares[..., None, None] * level.registered.slack).sum(1)
+        covariance = slack @ covariance @ slack.mT + _scatter(level.votes - level.points[:, None], level.shares)
+        levels.append((level.misfit, level.registered.mass, slack))
+    misfit, mass, slacks = (torch.stack(parts, -1) for parts in zip(*levels, strict=True))
+    offsets = bank.offsets[queries.landmarks]
+    mean, counts = offsets.nanmean(1).nan_to_num(), offsets[..., 0].isfinite().sum(1, keepdim=True).clamp(min=1)
+    points = (level.points + mean).where(queries.answerable[:, None], torch.nan)
+    return FusedLabels(
+        points,
+        covariance + _scatter((offsets - mean[:, None]).nan_to_num(), counts.pow(-2.0)),
+        misfit,
+        mass,
+        torch.linalg.matrix_norm(slacks, 2, (1, 2)),
+        valid.sum(1) * queries.answerable,
+        stored_patches(level.cloud, points, RADII[-1], PROJECTION_POINTS),
+    )
+
+
+def _scatter(offsets: Tensor, weights: Tensor) -> Tensor:
+    """(B, 3, 3) the sum of the outer products of offsets (B, K, 3), by weights (B, K)."""
+    return (weights[..., None, None] * outer(offsets)).sum(1)

@@ -14,7 +14,7 @@ from facekit.scans.surface import Surface
 COARSE_POINTS, FINE_POINTS = 2500, 20_000  # of the scan, in the two stages of a search
 SCREEN_POINTS, SCREENED = 20, 20  # one guess in so many goes on: most match an ear, or the wrong cusp
 ROUGH_POINTS, ROUGH_ROUNDS, FINALISTS, FINE_ROUNDS = 64, 4, 4, 8
-# Shares of the usual fit at which the search ends. One scale alone has to fit better than the best of several.
+# Shares of the reference fit at which the search ends. One scale alone has to fit better than the best of several.
 GOOD_WITH_LABELS, GOOD_ALONE, GOOD_AT_ONCE = 0.45, 0.7, 0.85
 AGREED = 0.25  # labels this near to the placed shape confirm the placement
 MIRRORED_SHARE = 0.97
@@ -31,9 +31,9 @@ class Template(NamedTuple):
         cloud: (T, 6) positions and normals near the landmarks, from several scans, in random order.
         descriptors, frames: See `describe_keypoints`.
         extent: () the root of a scan's area.
-        usual_fit: () of a scan that is placed rightly.
+        reference_fit: () of a scan that is placed rightly.
         handed: () whether the object differs from its mirror image, so that scans may come in either hand.
-        mirror: (L,) each landmark's partner in a mirror, or -1. All are -1 unless the object is symmetric.
+        mirror: (L,) each landmark's mirror partner, or -1. All are -1 unless the object is symmetric.
     """
 
     shape: Tensor
@@ -41,7 +41,7 @@ class Template(NamedTuple):
     descriptors: Tensor
     frames: Tensor
     extent: Tensor
-    usual_fit: Tensor
+    reference_fit: Tensor
     handed: Tensor
     mirror: Tensor
 
@@ -67,13 +67,13 @@ class Template(NamedTuple):
                 rough = refine(self.cloud[:ROUGH_POINTS], surface, guesses, 1).best(len(guesses.fit) // 2 or 1)
                 found.append(best := refine(self.cloud, surface, rough, FINE_ROUNDS).best())
                 agreed = (best.motion.inverse()(labels) - self.shape).norm(dim=-1).nanmedian() < AGREED
-                if best.fit >= (GOOD_WITH_LABELS if agreed else GOOD_ALONE) * self.usual_fit:
+                if best.fit >= (GOOD_WITH_LABELS if agreed else GOOD_ALONE) * self.reference_fit:
                     return best
         coarse = thinned_to(surface, COARSE_POINTS)
         for number, guesses in enumerate(self.guesses(surface)):
             found.append(self.search(surface, coarse, guesses, labels))
             best = self.best_and_rivals(Placements.joined(found), labels)
-            if best.fit[0] >= (GOOD_ALONE if number else GOOD_AT_ONCE) * self.usual_fit:
+            if best.fit[0] >= (GOOD_ALONE if number else GOOD_AT_ONCE) * self.reference_fit:
                 break
         return best
 

@@ -26,7 +26,7 @@ PRIORITIES, HASHES = 1_000_003, (73_856_093, 19_349_663, 83_492_791, 49_979_687)
 LEAST_EXTENT = 3.2  # a long bone's landmarks lie far apart; the root of its area then sets its size
 FEW_LANDMARKS_EXTENT = 5.0
 SYMMETRIC_WITH_PAIRS, SYMMETRIC_WITHOUT = 0.65, 0.92  # share of its own fit that a mirror image must reach
-FIRST_USUAL_FIT = 0.45  # until the scans are placed, and it can be measured
+FIRST_REFERENCE_FIT = 0.45  # until the scans are placed, and it can be measured
 
 
 def as_label_set(scheme: Scheme, points: np.ndarray) -> LabelSet:
@@ -57,7 +57,7 @@ def learn_template(
             sample_near(clouds, shape, priorities),
             *(keypoints if len(clouds) > 1 else describe_keypoints(cloud, shape[shape[:, 0].isfinite()])),
             extent=first.areas.sum().sqrt() * back.scale.reciprocal(),
-            usual_fit=shape.new_tensor(FIRST_USUAL_FIT),
+            reference_fit=shape.new_tensor(FIRST_REFERENCE_FIT),
             handed=torch.tensor(True, device=device),
             mirror=torch.full((len(shape),), -1, device=device),
         )

@@ -1,4 +1,4 @@
-"""Learn an atlas: a template of the whole object, and a bank of patches around its landmarks."""
+"""Learn the atlas library: a template of the whole object, and the patches around each atlas's landmarks."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,11 +18,11 @@ from facekit.labels import LabelSet, Scheme
 from facekit.labels.symmetry import mirror_order
 from facekit.locator.runtime import Runtime
 from facekit.options.consensus import ConsensusSettings
-from facekit.scans.consensus.bank import Bank, Partners, cut_anchored
+from facekit.scans.consensus.bank import Atlases, Bank, cut_anchored
 from facekit.scans.consensus.confidence import LOST_FIT, ReferenceStatistics, assess
 from facekit.scans.consensus.prediction import as_prediction
 from facekit.scans.consensus.projection import unbiased_offsets
-from facekit.scans.consensus.propagation import Panel
+from facekit.scans.consensus.propagation import AtlasSelection
 from facekit.scans.consensus.registration import Placed, Registration, place_specimen, register_scan, stacked
 from facekit.scans.consensus.template import Template
 from facekit.scans.consensus.template_learning import as_label_set, learn_template
@@ -30,44 +30,44 @@ from facekit.scans.specimens import Specimen, specimens_of
 from facekit.scans.surface import all_small
 
 MOST_PATCHES, FEWEST_REFERENCES = 4096, 12  # a scheme of very many landmarks keeps fewer scans
-FIRST_PANEL = Panel(20, raw=True)
+FIRST_SELECTION = AtlasSelection(20, raw=True)
 CHECKED_SCANS = 24  # on which the finished bank is tried
 DRIFT_OUTLIER, DRIFT_PRIOR = 9.0, 2.0  # in median squares; and in scans that show no drift
 STRAY = 3.5, 0.15  # a label is no anchor beyond this many median distances from the mean shape, and this length
-MOST_USUAL_FIT = 0.75  # scans that the template was made of fit it better than others will
+MOST_REFERENCE_FIT = 0.75  # scans that the template was made of fit it better than others will
 
 
-class Atlas(NamedTuple):
-    """All that patch consensus learns."""
+class AtlasLibrary(NamedTuple):
+    """All that multi-atlas label fusion learns."""
 
     template: Template
     bank: Bank
-    usual: ReferenceStatistics
+    reference: ReferenceStatistics
 
     def tensors(self) -> dict[str, Tensor]:
         return {f"{name}_{key}": value for name in self._fields for key, value in getattr(self, name)._asdict().items()}
 
     @staticmethod
-    def of(tensors: dict[str, Tensor]) -> Atlas:
+    def of(tensors: dict[str, Tensor]) -> AtlasLibrary:
         """The inverse of `tensors`."""
-        kinds = Atlas.__annotations__.items()
-        return Atlas(*(kind(*(tensors[f"{name}_{key}"] for key in kind._fields)) for name, kind in kinds))
+        kinds = AtlasLibrary.__annotations__.items()
+        return AtlasLibrary(*(kind(*(tensors[f"{name}_{key}"] for key in kind._fields)) for name, kind in kinds))
 
 
-def partners_of(bank: Bank, template: Template, count: int) -> Partners:
+def prepare_atlases(bank: Bank, template: Template, count: int) -> Atlases:
     """The bank, filled up with mirror images if the object has sides and there are under `count` other scans."""
     if _needs_mirror_images(bank, template, count):
         bank = bank.with_mirror_images(template.mirror, template.reflection())
-    return Partners.of(bank)
+    return Atlases.of(bank)
 
 
 def _needs_mirror_images(bank: Bank, template: Template, count: int) -> bool:
     return template.paired and bool(bank.anchors[..., 0].isfinite().sum(1).min() <= count)
 
 
-def learn_atlas(
+def learn_library(
     sets: Sequence[LabelSet], scheme: Scheme, settings: ConsensusSettings, module: LightningModule, runtime: Runtime
-) -> Atlas:
+) -> AtlasLibrary:
     """Place some labelled scans, find their landmarks from one another, and cut patches around those."""
     most = min(settings.references, max(FEWEST_REFERENCES, MOST_PATCHES // len(scheme)))
     specimens = choose_references([one for one in specimens_of(sets, scheme) if one.labelled.any()], most, runtime.seed)
@@ -86,33 +86,35 @@ def learn_atlas(
         threads=all_small(one.media for one in specimens),
     )
 
-    def compare(scans: Sequence[Placed], bank: Bank, panel: Panel, description: str) -> Registration:
-        ready = partners_of(bank, template, panel.size)
+    def compare(scans: Sequence[Placed], bank: Bank, selection: AtlasSelection, description: str) -> Registration:
+        ready = prepare_atlases(bank, template, selection.size)
 
-        def look(one: Placed) -> Registration:
-            scan, shape, partners = move_data_to_device((one, template.shape, ready), module.device)
-            return register_scan(scan, shape, partners, panel, exact=False)
+        def register(one: Placed) -> Registration:
+            scan, shape, atlases = move_data_to_device((one, template.shape, ready), module.device)
+            return register_scan(scan, shape, atlases, selection, exact=False)
 
-        return stacked(runtime.map(module, look, scans, description, threads=True)).take(torch.arange(len(scans)))
+        return stacked(runtime.map(module, register, scans, description, threads=True)).take(torch.arange(len(scans)))
 
-    template, anchors = _settle(template, placed, scheme)
-    survey = compare(placed, _bank(placed, anchors, anchors), FIRST_PANEL, "Comparing the scans")
+    template, anchors = _updated_template(template, placed, scheme)
+    found = compare(placed, _bank(placed, anchors, anchors), FIRST_SELECTION, "Comparing the scans")
     heights = torch.stack([one.heights.nanmedian(0).values for one in placed]).double()
-    confidence = assess(survey, ReferenceStatistics.of(survey, heights), template.usual_fit)
-    prediction = as_prediction(survey, confidence, heights, torch.arange(len(scheme)))
+    confidence = assess(found, ReferenceStatistics.of(found, heights), template.reference_fit)
+    prediction = as_prediction(found, confidence, heights, torch.arange(len(scheme)))
     labels = as_label_set(scheme, np.stack([one.labels for one in specimens]))
     _, (judged,) = form_opinions(labels, [prediction], template.mirror, Policy())
-    bank = _sharpened(placed, anchors, judged, survey.partners > 0)
+    bank = _corrected_bank(placed, anchors, judged, found.atlases > 0)
     template = template._replace(shape=bank.anchors.nanquantile(0.5, 1))
 
     # Registration and mirror images move a landmark a little, and always the same way. Measure that, and undo it.
     some = placed[:CHECKED_SCANS]
-    survey = compare(some, bank._replace(offsets=0 * bank.offsets), Panel(settings.partners), "Checking the atlas")
-    drift = _robust_mean(survey.points.float() - bank.anchors[:, : len(some)].transpose(0, 1))
+    found = compare(
+        some, bank._replace(offsets=0 * bank.offsets), AtlasSelection(settings.partners), "Checking the atlases"
+    )
+    drift = _robust_mean(found.points.float() - bank.anchors[:, : len(some)].transpose(0, 1))
     offsets = bank.offsets - drift[:, None]
     if _needs_mirror_images(bank, template, settings.partners):
         offsets = offsets - _chance_asymmetry(offsets, judged.residuals.noise.covariance.float(), template)[:, None]
-    return Atlas(template, bank._replace(offsets=offsets), ReferenceStatistics.of(survey, heights))
+    return AtlasLibrary(template, bank._replace(offsets=offsets), ReferenceStatistics.of(found, heights))
 
 
 def choose_references(specimens: Sequence[Specimen], most: int, seed: int) -> list[Specimen]:
@@ -129,11 +131,11 @@ def choose_references(specimens: Sequence[Specimen], most: int, seed: int) -> li
     return [shuffled[row] for row in np.argsort(need, kind="stable")[:most]]
 
 
-def _settle(template: Template, placed: Sequence[Placed], scheme: Scheme) -> tuple[Template, Tensor]:
+def _updated_template(template: Template, placed: Sequence[Placed], scheme: Scheme) -> tuple[Template, Tensor]:
     """Update the template from all placed scans, and take their plausible labels (R, L, 3) as first anchors."""
     fits, labels = torch.stack([one.fit for one in placed]), torch.stack([one.labels for one in placed])
-    usual_fit = fits.median().clamp(max=MOST_USUAL_FIT)
-    labels[fits < LOST_FIT * usual_fit] = torch.nan
+    reference_fit = fits.median().clamp(max=MOST_REFERENCE_FIT)
+    labels[fits < LOST_FIT * reference_fit] = torch.nan
     shape = labels.nanquantile(0.5, 0)
     gaps = (labels - shape).norm(dim=-1)
     reach = (STRAY[0] * gaps.nanmedian(0).values.fmax(gaps.nanmedian())).clamp(min=STRAY[1])
@@ -142,7 +144,7 @@ def _settle(template: Template, placed: Sequence[Placed], scheme: Scheme) -> tup
         order = torch.from_numpy(mirror_order(as_label_set(scheme, anchors.numpy())))
         if ((order >= 0) & (order != torch.arange(len(order)))).any():
             template = template._replace(mirror=order)
-    return template._replace(shape=shape, usual_fit=usual_fit), anchors
+    return template._replace(shape=shape, reference_fit=reference_fit), anchors
 
 
 def _bank(placed: Sequence[Placed], anchors: Tensor, labels: Tensor) -> Bank:
@@ -152,7 +154,7 @@ def _bank(placed: Sequence[Placed], anchors: Tensor, labels: Tensor) -> Bank:
     )
 
 
-def _sharpened(placed: Sequence[Placed], first: Tensor, judged: Opinion, checked: Tensor) -> Bank:
+def _corrected_bank(placed: Sequence[Placed], first: Tensor, judged: Opinion, checked: Tensor) -> Bank:
     """The bank around the corrected labels. Where those could not be `checked` (R, L), the first anchors stay."""
     wrong = torch.from_numpy(np.isin(judged.reason, [Reason.SLIP, Reason.OFF_SURFACE]))
     usable = (judged.radius90.isfinite() & judged.labels[..., 0].isfinite() & (judged.movable | ~wrong))[..., None]
@@ -182,8 +184,8 @@ def _chance_asymmetry(offsets: Tensor, scatter: Tensor, template: Template) -> T
     order, turn = template.mirror, template.reflection().rotation
     counts = offsets[..., 0].isfinite().sum(1)
     paired = (order >= 0) & (order != torch.arange(len(order))) & (counts > 0) & (counts[order] > 0)
-    mean, doubt = offsets.nanmean(1), scatter / counts[:, None, None]
-    gaps, doubt = (mean - mean[order] @ turn)[paired], (doubt + turn.T @ doubt[order] @ turn)[paired]
-    squares = (gaps * torch.linalg.solve(doubt, gaps)).sum() / 2
+    mean, variance = offsets.nanmean(1), scatter / counts[:, None, None]
+    gaps, variance = (mean - mean[order] @ turn)[paired], (variance + turn.T @ variance[order] @ turn)[paired]
+    squares = (gaps * torch.linalg.solve(variance, gaps)).sum() / 2
     share = ((1.5 * len(gaps) - 2) / squares).clamp(0, 1).nan_to_num()
     return torch.zeros_like(mean).index_put((paired,), share * gaps / 2)
