@@ -11,7 +11,7 @@ from facekit.errors import InputError
 from facekit.io.export.write import export
 from facekit.labels import Curve, Item, LabelSet, Scheme
 from facekit.options.export import ExportOptions
-from tests.label_files import photo, read
+from tests.label_files import FACE, photo, read
 
 RECORD = "LM=3\n30 49\n70 47\n50 24\nIMAGE={0}.jpg\nID={0}\n"
 UP, DOWN = [[30, 49], [70, 47], [50, 24]], [[30, 10], [70, 12], [50, 35]]
@@ -133,6 +133,13 @@ def test_geomorph_gets_its_indices_and_the_folder_stays_valid_input(tmp_path, an
     assert 'stop("' not in (tmp_path / "geomorph.R").read_text().replace('stop("Some', "")
     again = alone(tmp_path)
     assert len(again) == 3 and not any("passed over" in warning for warning in again.warnings)
+
+
+def test_geomorph_is_told_the_midline_and_no_pairs_of_a_patch(tmp_path):
+    scheme = Scheme(tuple("abcdefg"), surface_sliding=("f", "g"))
+    shape = np.column_stack([[*FACE, (10, 25), (55, 25)], [3, 3, 9, 5, 5, 1, 1]])
+    export(LabelSet.build(scheme, [Item("one")], [shape]), tmp_path, "tps")
+    assert (tmp_path / "geomorph_pairs.csv").read_text().split() == ["one,other", "1,2", "3,3", "4,5"]
 
 
 # geomorph is in neither Debian nor conda-forge. These take its place, and show what the script hands to it.

@@ -29,7 +29,14 @@ covariates[] <- lapply(covariates, typed)
 rownames(covariates) <- specimens[[1]]
 curves <- read_indices("sliders.csv")
 surfaces <- as.vector(read_indices("geomorph_surfaces.csv"))
-pairs <- read_indices("geomorph_pairs.csv")  # for bilat.symmetry(land.pairs = pairs, object.sym = TRUE)
+
+# For bilat.symmetry(land.pairs = pairs, object.sym = TRUE), which takes every other point to be on the midline.
+partners <- read_indices("geomorph_pairs.csv")
+pairs <- if (!is.null(partners)) partners[partners[, 1] != partners[, 2], , drop = FALSE]
+unpaired <- setdiff(seq_along(landmarks), partners)
+if (length(pairs) && length(unpaired)) {
+  message(length(unpaired), " landmarks have no known mirror image: leave `unpaired` out of bilat.symmetry.")
+}
 
 if (anyNA(coords)) {
   stop("Some landmarks are missing. Fill them with `facekit transfer` or estimate.missing(coords), then run gpagen.")

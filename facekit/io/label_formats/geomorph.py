@@ -11,7 +11,6 @@ from facekit.io.label_formats.table import item_columns
 from facekit.labels import LabelSet
 
 SCRIPT = Path(__file__).with_name("geomorph.R")
-MOST_PAIRED = 1000  # Pairing by the mean shape takes cubic time. Beyond this, only the fixed landmarks take part.
 
 
 def write_indices(labels: LabelSet, writing: Writing) -> None:
@@ -40,12 +39,14 @@ def write_analysis(labels: LabelSet, writing: Writing) -> None:
 
 
 def _mirror_pairs(labels: LabelSet) -> list[list[int]]:
+    """A midline point is paired with itself. In a dense patch, some point lies near any mirror image by chance."""
     from facekit.labels.symmetry import mirror_order
 
-    semilandmarks = labels.scheme.semilandmarks
-    used = np.array([len(labels.scheme) <= MOST_PAIRED or name not in semilandmarks for name in labels.scheme.names])
-    order = mirror_order(labels.keep(used[None] & (used.sum() <= MOST_PAIRED)))
-    return [[one, other] for one, other in enumerate(order.tolist()) if one < other]
+    patches = set(labels.scheme.surface_sliding)
+    used = np.array([name not in patches for name in labels.scheme.names])
+    order = mirror_order(labels.keep(used[None])).tolist()
+    pairs = [[one, other] for one, other in enumerate(order) if one <= other]
+    return pairs if any(one < other for one, other in pairs) else []
 
 
 def _write(rows: Sequence[Sequence[int]], header: Sequence[str], path: Path) -> None:
