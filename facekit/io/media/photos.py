@@ -22,10 +22,11 @@ _ORIENTATION = 0x0112
 
 
 class Header(NamedTuple):
-    """A photo's (width, height) as stored, and its EXIF orientation from 1 to 8."""
+    """A photo's (width, height) as stored, its EXIF orientation from 1 to 8, and whether it has over 8 bits."""
 
     stored: tuple[int, int]
     orientation: int
+    deep: bool = False
 
     @property
     def displayed(self) -> tuple[int, int]:
@@ -43,7 +44,7 @@ def read_header(path: Path | None) -> Header | None:
 @lru_cache(1 << 17)
 def _header(path: Path, *stamp: int) -> Header:
     with _opened(path) as image:
-        return Header(image.size, _orientation(image))
+        return Header(image.size, _orientation(image), image.mode.startswith(("I", "F")) or bool(_low_bytes(image)))
 
 
 def read_photo(item: Item) -> NDArray[np.uint8]:
@@ -94,14 +95,38 @@ def _orientation(image: Image) -> int:
     return int(value) if value and value in range(1, 9) else 1
 
 
+def _low_bytes(image: Image) -> list:
+    """Pillow keeps only the high bytes of 16-bit colour. These tiles, with the byte order swapped, give the low."""
+    tiles = []
+    for tile in getattr(image, "tile", ()):
+        mode, *others = tile.args if isinstance(tile.args, tuple) and tile.args else [tile.args]
+        if str(mode)[:-1] in ("RGB;16", "RGBA;16"):
+            swapped = mode[:-1] + ("L" if mode[-1] == "B" else "B")
+            tiles.append(tile._replace(args=(swapped, *others) if others else swapped))
+    return tiles
+
+
+def _eight_bits(values: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """White is the top of the bits in use, since cameras store 10, 12 or 14 bits in files of 16."""
+    values = values - min(values.min(), 0)
+    white = 1 if values.max() <= 1 else max(2 ** int(values.max()).bit_length() - 1, 255)
+    return (values * (255 / white)).round().clip(0, 255).astype(np.uint8)
+
+
 def _as_rgb(image: Image, stored_frame: bool) -> Image:
     from PIL import Image, ImageOps
 
+    values = None
+    if image.mode.startswith(("I", "F")):
+        values = np.nan_to_num(np.asarray(image, dtype=np.float32))
+    elif (tiles := _low_bytes(image)) and (high := np.asarray(image)[..., :3]).max() < 128:
+        with _opened(Path(image.filename)) as again:  # type: ignore[attr-defined]
+            again.tile = tiles  # type: ignore[attr-defined]
+            values = high * np.float32(256) + np.asarray(again)[..., :3]
+    if values is not None:
+        turned = {"exif": image.info["exif"]} if _orientation(image) != 1 else {}
+        image = Image.fromarray(_eight_bits(values))
+        image.info.update(turned)  # type: ignore[arg-type]
     if not stored_frame and _orientation(image) != 1:
         image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):
-        # Pillow's own conversion clips deep grey values at 255.
-        values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-        white = next((top for top in (1, 255, 65535) if values.max() <= top), values.max())
-        image = Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
     return (image.convert("RGBA") if "transparency" in image.info else image).convert("RGB")
