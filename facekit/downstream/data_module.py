@@ -11,11 +11,14 @@ from facekit.downstream.sets import Labels, as_labels
 from facekit.errors import InputError
 from facekit.io.media.photos import read_header
 from facekit.labels import Item, LabelSet
+from facekit.labels.classes import applicable
 from facekit.labels.splits import make_splits
 
 
 class LandmarkDataModule(LightningDataModule):
     """Batches of crops, or of vertices. Validation and test batches are scored against people's points only.
+
+    Crowds, and the objects of a class without landmarks, are left out.
 
     Args:
         size: The side of a crop, or the number of vertices drawn from a scan.
@@ -39,7 +42,8 @@ class LandmarkDataModule(LightningDataModule):
         seed: int = 0,
     ) -> None:
         super().__init__()
-        labels = _with_media(as_labels(labels))
+        labels = as_labels(labels)
+        labels = _with_media(labels.select(applicable(labels).any(1)))
         has_val = any(item.split == "val" for item in labels.items)
         self.labels = make_splits(labels, 0 if has_val else val_share, 0, seed)
         self.batch_size, self.workers = batch_size, workers

@@ -17,13 +17,14 @@ from facekit.io.label_formats.format import box_of
 from facekit.io.media.meshes import read_mesh
 from facekit.io.media.photos import read_photo
 from facekit.labels import LabelSet, Visibility
+from facekit.labels.classes import split_classes
 from facekit.labels.flip_order import flip_order
 from facekit.metrics.errors import face_size
 from facekit.ops.procrustes import Similarity
 from facekit.photos.crops import cut_crop
 
 Sample = dict[str, Any]
-MARGIN = 1.4  # A crop's side, in sides of the face's box.
+MARGIN = 1.4  # A crop's side, in sides of the object's box.
 MOST_TURN, MOST_ZOOM, MOST_SHIFT = math.radians(25), 0.2, 0.08
 UNRATED_ESTIMATE = 0.25  # The weight of an estimate that has no radius90.
 
@@ -43,18 +44,29 @@ def point_weights(labels: LabelSet, trusted: float = 0.04) -> NDArray[np.float32
     return np.where(labels.placed, np.where(np.isnan(weights), unrated, weights), 0).astype(np.float32)
 
 
+def _mirrors(labels: LabelSet) -> dict[str, Tensor]:
+    """For each class that can be mirrored, the renumbering (L,) of the whole set's landmarks."""
+    mirrors = {}
+    for part in split_classes(labels):
+        if part.labels.placed.any() and (order := flip_order(part.labels)) is not None:
+            columns = torch.tensor([labels.scheme.index[name] for name in part.labels.scheme.names])
+            mirrors[part.name] = torch.arange(len(labels.scheme)).index_put((columns,), columns[order])
+    return mirrors
+
+
 class LandmarkDataset(Dataset[Sample]):
     """One sample for each item. Photos and scans are read when a sample is asked for.
 
-    Every sample has `keypoints` (L, D), zero where there is no point, `weights` (L,), `visible` (L,) and the
-    item's `row`. On photos it has an `image` (3, H, W) in 0..1 and `boxes` (1, 4), all as torchvision's
-    TVTensors, with whole numbers at pixel centres. On scans it has `points` (P, 3).
+    Every sample has `keypoints` (L, D), zero where there is no point, `weights` (L,), `visible` (L,), the item's
+    `row` and the number of its class, `label`. The landmarks of other classes have weight 0. On photos it has an
+    `image` (3, H, W) in 0..1 and `boxes` (1, 4), all as torchvision's TVTensors, with whole numbers at pixel centres.
+    On scans it has `points` (P, 3).
 
     Args:
-        size: On photos, the side of a square crop around the face; on scans, how many vertices to draw.
+        size: On photos, the side of a square crop around the object; on scans, how many vertices to draw.
             With None, the whole photo, or all vertices and their `faces`.
         augment: Turn, zoom, shift and mirror each crop at random. Mirroring renumbers the points, and is left out
-            unless every landmark has a partner.
+            unless every landmark of the class has a partner.
         transform: Applied to each sample last, such as one of `torchvision.transforms.v2`.
         estimates: Use estimated points too.
         max_radius90: Leave out the estimates that are less certain than this.
@@ -74,8 +86,8 @@ class LandmarkDataset(Dataset[Sample]):
         self.labels = labels = as_labels(labels)
         self.size, self.augment, self.transform = size, augment, transform
         self.weights = torch.from_numpy(point_weights(labels, trusted) * wanted_points(labels, estimates, max_radius90))
-        order = flip_order(labels) if augment and size and labels.dimension == 2 else None
-        self.mirror = None if order is None else torch.from_numpy(order)
+        self.numbers = {kind.name: number for number, kind in enumerate(labels.object_classes)}
+        self.mirrors = _mirrors(labels) if augment and size and labels.dimension == 2 else {}
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -88,7 +100,9 @@ class LandmarkDataset(Dataset[Sample]):
         }
         sample = (self._photo if self.labels.dimension == 2 else self._scan)(row, sample)
         sample["keypoints"].nan_to_num_(0)
-        return (self.transform or dict)(sample | {"row": row})
+        return (self.transform or dict)(
+            sample | {"row": row, "label": self.numbers[self.labels.items[row].object_class]}
+        )
 
     def to_crop(self, row: int, mirrored: bool = False) -> Similarity:
         """The map from an item's photo to its crop; a new random one each time if the set is augmented."""
@@ -109,12 +123,13 @@ class LandmarkDataset(Dataset[Sample]):
         if self.size is None:
             image = torch.from_numpy(photo).permute(2, 0, 1) / 255
         else:
-            mirrored = self.mirror is not None and bool(torch.rand(()) < 0.5)
+            mirror = self.mirrors.get(item.object_class)
+            mirrored = mirror is not None and bool(torch.rand(()) < 0.5)
             to_crop = self.to_crop(row, mirrored)
             image, corners = cut_crop(photo, to_crop, self.size), to_crop(corners)
             sample["keypoints"] = points = to_crop(sample["keypoints"])
             sample["weights"] *= ((points >= -0.5) & (points <= self.size - 0.5)).all(1)
-            sample = {name: values[self.mirror] for name, values in sample.items()} if mirrored else sample
+            sample = {name: values[mirror] for name, values in sample.items()} if mirrored else sample
         canvas = (image.shape[1], image.shape[2])
         box = torch.cat([corners.amin(0), corners.amax(0)])
         return sample | {

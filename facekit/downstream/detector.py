@@ -1,5 +1,6 @@
 """A small landmark detector, to show a result in training and to measure what better labels are worth."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from torch.utils.data import DataLoader
 from torchvision.utils import draw_keypoints, make_grid
 
 from facekit.downstream.dataset import LandmarkDataset, Sample
+from facekit.errors import InputError
 from facekit.labels import LabelSet, Scheme, Status
+from facekit.labels.classes import join_classes, split_classes
 from facekit.photos.heatmap.backbone import resnet
 
 STRIDE = 8
@@ -23,14 +26,21 @@ class SmallDetector(LightningModule):
         names: The landmarks.
         size: The side of the crops.
         backbone: Pretrained weights from the model hub or a file, or `none`.
+        classes: The landmarks of each class, by its name.
     """
 
     def __init__(
-        self, names: list[str], size: int = 128, backbone: str = "timm/resnet18.a1_in1k", learning_rate: float = 2e-3
+        self,
+        names: list[str],
+        size: int = 128,
+        backbone: str = "timm/resnet18.a1_in1k",
+        learning_rate: float = 2e-3,
+        classes: dict[str, list[str]] | None = None,
     ) -> None:
         super().__init__()
         self.save_hyperparameters()
         self.names, self.size, self.learning_rate = tuple(names), size, learning_rate
+        self.classes = classes
         trunk = resnet("resnet18", backbone)
         self.fine = nn.Sequential(trunk.conv1, trunk.bn1, trunk.relu, trunk.maxpool, trunk.layer1, trunk.layer2)
         self.coarse = nn.Sequential(trunk.layer3, nn.Conv2d(256, 128, 1))
@@ -65,13 +75,24 @@ class SmallDetector(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     @torch.no_grad()
-    def label(self, faces: LabelSet) -> LabelSet:
-        """Estimate every landmark of a set from its boxes."""
+    def label(self, objects: LabelSet) -> LabelSet:
+        """Estimate the landmarks of a set from its boxes. Crowds, and classes that it did not learn, get none."""
         self.eval()
-        dataset = LandmarkDataset(faces, self.size)
+        parts = split_classes(objects)
+        classes = self.classes or {"": list(self.names)}
+        if len(classes) == 1 == len(parts):
+            classes = {parts[0].name: list(self.names)}
+        if not any(part.name in classes for part in parts):
+            raise InputError(f"{objects.title} has none of the detector's classes: {', '.join(map(repr, classes))}.")
+        parts = [replace(p, labels=self._label(p.labels, classes[p.name])) for p in parts if p.name in classes]
+        return join_classes(objects.keep(np.zeros_like(objects.placed)), parts)
+
+    def _label(self, objects: LabelSet, names: list[str]) -> LabelSet:
+        dataset = LandmarkDataset(objects, self.size)
         found = torch.cat([self(batch["image"].to(self.device)).cpu() for batch in DataLoader(dataset, 64)])
         points = np.stack([dataset.to_crop(row).inverse()(shape).numpy() for row, shape in enumerate(found)])
-        return LabelSet.build(Scheme(self.names), faces.items, points, status=Status.ESTIMATED)
+        labels = LabelSet.build(Scheme(self.names), objects.items, points, status=Status.ESTIMATED)
+        return labels.in_scheme(Scheme(tuple(names)))
 
     def _error(self, batch: Sample, points: Tensor, stage: str) -> Tensor:
         """The weighted mean distance, in percent of the crop's side."""

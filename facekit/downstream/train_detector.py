@@ -20,6 +20,7 @@ from facekit.io.digests import key_of
 from facekit.io.runs.lock import launched_as_helper
 from facekit.io.runs.output import Output
 from facekit.io.runs.work_folder import WorkFolder
+from facekit.labels.classes import split_classes
 
 
 def train(
@@ -48,7 +49,8 @@ def train(
     with Output(Path(out), overwrite, names, [Path(labels)], helper=launched_as_helper()) as output:
         seed_everything(seed)
         data = LandmarkDataModule(labels, size, max_radius90=max_radius90, seed=seed)
-        detector = SmallDetector(list(data.labels.scheme.names), size, backbone)
+        classes = {part.name: list(part.labels.scheme.names) for part in split_classes(data.labels)}
+        detector = SmallDetector(list(data.labels.scheme.names), size, backbone, classes=classes)
         trainer = Trainer(
             max_steps=steps,
             logger=TensorBoardLogger(work, name=""),

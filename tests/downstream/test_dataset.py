@@ -10,10 +10,11 @@ from torchvision.transforms import v2
 
 from facekit.downstream.data_module import LandmarkDataModule
 from facekit.downstream.dataset import LandmarkDataset, point_weights
+from facekit.downstream.detector import SmallDetector
 from facekit.downstream.train_detector import train
 from facekit.io.label_formats.coco import write_coco
 from facekit.labels import Status
-from tests.label_files import bone, faces, scan, table
+from tests.label_files import bone, faces, read, scan, table, zoo
 
 
 @pytest.fixture
@@ -79,3 +80,14 @@ def test_the_example_learns_and_logs(labels, tmp_path):
     log = EventAccumulator(str(tmp_path / "out/version_0")).Reload()
     errors = [event.value for event in log.Scalars("val/error")]
     assert errors[-1] < 0.75 * errors[0] and log.Images("val/landmarks")
+
+
+def test_each_class_trains_and_is_labelled_with_its_own_landmarks(tmp_path):
+    labels = read(zoo(tmp_path))
+    train_set = LandmarkDataModule(labels, 32).train_set
+    samples = [train_set[row] for row in range(len(train_set))]
+    assert {(sample["label"], int(sample["weights"].sum())) for sample in samples} == {(0, 5), (1, 3)}
+    assert train_set.mirrors["cat"].tolist() == [1, 0, 2, 4, 3, 5, 6]
+    classes = {kind.name: list(kind.scheme.names) for kind in labels.object_classes[:2]}
+    found = SmallDetector(list(labels.scheme.names), 32, "none", classes=classes).label(labels)
+    np.testing.assert_array_equal(found.status == Status.ESTIMATED, labels.placed)
