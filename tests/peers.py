@@ -1,5 +1,6 @@
-"""Peers that live in interpreters of their own."""
+"""Programs that check facekit's work. Most live in interpreters of their own."""
 
+import importlib
 import os
 import subprocess
 
@@ -12,6 +13,11 @@ def peer_python(name):
     if not os.environ.get(variable):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Set {variable} to an interpreter that has {name}.")
     return os.environ[variable]
+
+
+def peer_module(name):
+    """A package of an extra. Its absence skips a test, except in CI."""
+    return importlib.import_module(name) if os.environ.get("CI") else pytest.importorskip(name)
 
 
 def run_peer(name, script, *arguments):

@@ -24,7 +24,7 @@ from facekit.io.reading.text import codec
 from facekit.io.reading.tps_frame import out_of_tps_frame
 from facekit.io.run_folder import LABELS, is_run_folder, read_run_labels
 from facekit.labels import LabelSet, Scheme
-from facekit.labels.classes import by_class
+from facekit.labels.classes import by_class, with_absent
 from facekit.labels.name_conflicts import out_of_order
 from facekit.labels.naming import with_map, with_scheme
 from facekit.labels.splits import split_of_path
@@ -75,7 +75,7 @@ def _read(path: Path, options: ReadOptions, archives: dict[Path, Path], check: b
     labels = out_of_tps_frame(read_run_labels(run, options) if is_run_folder(run) else _read_new(reading))
     if reading.carried:
         scheme = Scheme.from_dict(reading.carried["scheme"])
-        labels = labels.in_scheme(Scheme.union([scheme, Scheme(labels.scheme.names)]))
+        labels = with_absent(labels.in_scheme(Scheme.union([scheme, Scheme(labels.scheme.names)])))
     own = bool(reading.carried) or is_run_folder(run)
     labels = by_class(labels, lambda part: _named(part, options, guess=not own))
     reading.warnings = list(labels.warnings)
@@ -141,6 +141,9 @@ def _of_file(path: Path, reading: Reading) -> Format:
 def _in_folder(files: Sequence[Path], reading: Reading) -> tuple[Format | None, list[Path]]:
     """The one format of a folder's label files, and those files."""
     named = _named_format(reading)
+    for kind in (kind for kind in FORMATS.values() if kind.project and named in (None, kind)):
+        if (index := reading.path / kind.project).is_file() and recognise(index, reading.options.encoding) is kind:
+            return kind, [index]
     candidates = [file for file in files if file.suffix.lower() in SUFFIXES and not _COMPANION.fullmatch(file.name)]
     scenes = [file for file in candidates if file.suffix.lower() in slicer_scene.SUFFIXES]
     candidates = [file for file in candidates if file.suffix.lower() not in slicer_scene.SUFFIXES]

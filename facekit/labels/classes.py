@@ -89,7 +89,7 @@ def join_arrays(whole: LabelSet, pieces: Iterable[tuple[Part, NDArray]], fill: A
 
 def with_absent(labels: LabelSet) -> LabelSet:
     """Mark as absent the missing points that an item cannot have."""
-    if not (foreign := ~_applicable(labels) & ~labels.placed).any():
+    if not (foreign := ~applicable(labels) & ~labels.placed).any():
         return labels
     return _marked(replace(labels, classes=labels.object_classes), foreign, Status.ABSENT, Visibility.ABSENT)
 
@@ -103,7 +103,7 @@ def share_classes(sets: Sequence[LabelSet]) -> list[LabelSet]:
         classes[kind.name] = classes[kind.name].union(kind) if kind.name in classes else kind
     scheme, shared = Scheme.union(kind.scheme for kind in classes.values()), []
     for labels in sets:
-        opened = _marked(labels, ~_applicable(labels) & ~labels.placed, Status.MISSING, Visibility.UNLABELLED)
+        opened = _marked(labels, ~applicable(labels) & ~labels.placed, Status.MISSING, Visibility.UNLABELLED)
         shared.append(with_absent(replace(opened.in_scheme(scheme), classes=tuple(classes.values()))))
     return shared
 
@@ -124,7 +124,7 @@ def class_title(kind: ObjectClass) -> str:
     return "object" if kind.scheme.index.keys().isdisjoint(known) else "face"
 
 
-def _applicable(labels: LabelSet) -> NDArray[np.bool_]:
+def applicable(labels: LabelSet) -> NDArray[np.bool_]:
     """(N, L) True where the item's class has the landmark, and the item is no crowd."""
     mask = np.zeros(labels.status.shape, dtype=bool)
     for kind, rows in zip(labels.object_classes, labels.class_rows, strict=True):

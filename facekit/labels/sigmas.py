@@ -1,27 +1,58 @@
-"""The constants of object keypoint similarity (OKS), from a set's own labels."""
+"""The constants of object keypoint similarity (OKS), from the noise of a set's own labels."""
+
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from facekit.labels.alignment import align
 from facekit.labels.label_set import LabelSet
 
-USUAL = 0.025  # COCO's value for the eyes; it stands in where fewer than `LEAST_ITEMS` faces have a landmark.
-LEAST = 0.005
+USUAL = 0.025  # COCO's value for the eyes. It stands in where nothing shows the noise.
+LEAST = USUAL / 2  # Below this, OKS would score a detector by less than a pixel on an object of 80.
 LEAST_ITEMS = 3
+RADIUS90 = np.sqrt(np.log(10))  # of a round Gaussian, in RMS distances
+MEDIAN = np.sqrt(np.log(2))
 
 
-def oks_sigmas(labels: LabelSet, mean: NDArray[np.float64]) -> NDArray[np.float64]:
-    """(L,) each landmark's RMS distance from the mean shape (L, 2), over the square root of that shape's box area.
+def oks_sigmas(parts: Sequence[tuple[LabelSet, Sequence[int]]], total: int) -> list[float]:
+    """COCO's sigma for each of `total` columns: a label's RMS error, over the square root of its object's area.
 
-    COCO takes the scatter between raters. Few sets have that, so this is the scatter between aligned faces.
+    It comes from repeated markups of one object, or else from the radius90 that an audit gave people's labels. The
+    scatter of shapes would not do: it is the objects' own variation, and an alignment hides it at far points.
+
+    Args:
+        parts: Each class's items, and the columns that its landmarks take.
     """
-    seen = np.isfinite(mean[:, 0])
-    if seen.sum() < 3 or not (area := np.ptp(mean[seen], axis=0).prod()):
-        return np.full(len(mean), USUAL)
-    squares = ((align(labels.points[labels.placed.sum(1) > 2], mean).moved - mean) ** 2).sum(-1)
-    enough, sigmas = np.isfinite(squares).sum(0) >= LEAST_ITEMS, np.full(len(mean), USUAL)
-    if enough.any():
-        # From the median, which wrong labels do not move: in a round Gaussian it is ln 2 of the mean square.
-        sigmas[enough] = np.sqrt(np.nanmedian(squares[:, enough], 0) / np.log(2) / area).clip(LEAST)
-    return sigmas
+    sigmas = np.full(total, np.nan)
+    for measure in (_between_markups, _from_radii):
+        errors: list[list[float]] = [[] for _ in range(total)]
+        for labels, columns in parts:
+            for column, values in zip(columns, (measure(labels) / _sizes(labels)[:, None]).T, strict=True):
+                errors[column] += values[np.isfinite(values)].tolist()
+        found = [np.median(values) if len(values) >= LEAST_ITEMS else np.nan for values in errors]
+        sigmas = np.where(np.isnan(sigmas), found, sigmas)
+    typical = np.nanmedian(sigmas) if np.isfinite(sigmas).any() else USUAL
+    return np.nan_to_num(sigmas, nan=typical).clip(max(LEAST, typical / 2)).round(4).tolist()
+
+
+def _between_markups(labels: LabelSet) -> NDArray[np.float64]:
+    """(N, L) values whose median is the RMS error, from each markup's distance to the last one of its object."""
+    errors, points = np.full(labels.status.shape, np.nan), labels.keep(labels.known).points
+    markups = defaultdict(list)
+    for row, item in enumerate(labels.items):
+        markups[item.id, item.media].append(row)
+    for rows in (rows for rows in markups.values() if len(rows) > 1):
+        errors[rows[1:]] = np.linalg.norm(np.diff(points[rows], axis=0), axis=-1) / (np.sqrt(2) * MEDIAN)
+    return errors
+
+
+def _from_radii(labels: LabelSet) -> NDArray[np.float64]:
+    return np.where(labels.known, labels.radius90, np.nan) / RADIUS90
+
+
+def _sizes(labels: LabelSet) -> NDArray[np.float64]:
+    """(N,) the square root of the area of each item's box, or else of that around its points."""
+    around = (np.fmax.reduce(labels.points, 1) - np.fmin.reduce(labels.points, 1)).prod(1)
+    areas = np.array([i.box[2] * i.box[3] if i.box else area for i, area in zip(labels.items, around, strict=True)])
+    return np.sqrt(np.where(areas > 0, areas, np.nan))

@@ -90,7 +90,7 @@ def test_the_files_alone_hold_the_points(name, dimension, tmp_path):
     if dimension == 3:
         items = [Item(item.id) for item in labels.items]
         labels = LabelSet.build(labels.scheme, items, np.dstack([labels.points, -labels.points[..., 0]]))
-    export(labels, tmp_path / "out", name, ExportOptions(copy_media=dimension == 2))
+    export(labels, tmp_path / "out", name, ExportOptions(copy_media=dimension == 2, val_share=0))
     (tmp_path / "out/summary.json").unlink()
     np.testing.assert_allclose(read(tmp_path / "out").points, labels.points, rtol=0, atol=TOLERANCE.get(name, 1e-9))
 
@@ -155,7 +155,7 @@ def test_yolo_keeps_a_photo_with_a_point_outside(tmp_path):
 
 def test_a_custom_scheme_gets_mirror_pairs_and_sigmas_from_the_data(tmp_path):
     labels = faces(tmp_path, 30, names=tuple("abcde"))
-    labels.points[:, 2] += np.random.default_rng(0).normal(0, 1, (30, 2))
+    labels.radius90[:] = 1.5, 1.5, 3, 1.5, 1.5  # as an audit leaves them
     export(labels, tmp_path / "yolo", "yolo")
     record = yaml.safe_load((tmp_path / "yolo/data.yaml").read_text())
     assert record["flip_idx"] == [1, 0, 2, 4, 3] and "path" not in record and record["kpt_shape"] == [5, 3]

@@ -10,21 +10,26 @@ import numpy as np
 
 from facekit.errors import InputError
 from facekit.io.export.carried import carry
+from facekit.io.export.class_files import class_folders, unwritable
 from facekit.io.export.file_names import distinct, file_names
 from facekit.io.export.media_copies import with_copies
 from facekit.io.export.near_duplicates import across_splits, warning_about
 from facekit.io.label_formats.format import Format, Writing, attributes, by_photo, few, media_name, stem_of
 from facekit.io.label_formats.morphometrics import in_counting_order
 from facekit.io.label_formats.registry import FORMATS, format_named
+from facekit.io.reading.empty_photos import KEY, image_records
 from facekit.io.reading.frames import out_of_photos
 from facekit.io.reading.pairing import FOLDERS, NOUN
+from facekit.io.reading.pixel_origin import in_origin_of
 from facekit.io.reading.tps_frame import check_tps_frame, into_tps_frame
 from facekit.io.runs.work_folder import SUMMARY
-from facekit.labels import Item, LabelSet, Visibility
+from facekit.labels import Item, LabelSet, Status, Visibility
+from facekit.labels.classes import applicable, by_class
 from facekit.labels.splits import make_splits
 from facekit.options.export import ExportOptions
 
 VERSION = 1
+USUAL_VAL_SHARE = 0.1
 
 
 def check_export(labels: LabelSet, name: str, options: ExportOptions) -> Format:
@@ -37,8 +42,8 @@ def check_export(labels: LabelSet, name: str, options: ExportOptions) -> Format:
         )
     if form.coordinates == "fractions" and not any(item.media or item.size for item in labels.items):
         raise InputError(f"{labels.title}: {form.name} needs the photos' sizes. Name their folder with --media.")
-    if form.bundled and not any(item.media for item in labels.items):
-        raise InputError(f"{labels.title}: a YOLO set includes its photos. Name their folder with --media.")
+    if form.photo_folder and not any(item.media for item in labels.items):
+        raise InputError(f"{labels.title}: a {form.name} set includes its photos. Name their folder with --media.")
     if options.copy_media and (lost := [media_name(i) if i.media else i.id for i in labels.items if not _found(i)]):
         raise InputError(
             f"{labels.title}: --copy-media finds no {NOUN[labels.dimension]} for {few(dict.fromkeys(lost))}. "
@@ -48,7 +53,9 @@ def check_export(labels: LabelSet, name: str, options: ExportOptions) -> Format:
     if not (options.max_radius90 or 0) >= 0:
         raise InputError(f"--max-radius90 is a length in the input's units, and cannot be {options.max_radius90}.")
     if options.val_share or options.test_share:
-        make_splits(labels, options.val_share, options.test_share)
+        make_splits(labels, options.val_share or 0, options.test_share)
+    if form.check:
+        form.check()
     return form
 
 
@@ -74,24 +81,30 @@ def export(
     writing.counts["estimates_left_out"] = int((labels.placed & ~wanted).sum())
     labels = labels.keep(wanted)
     if options.val_share or options.test_share:
-        labels = make_splits(labels, options.val_share, options.test_share, options.seed)
+        labels = make_splits(labels, options.val_share or 0, options.test_share, options.seed)
+    splits = {item.key: item.split for item in labels.items}
+    if form.bundled and options.val_share is None and "val" not in splits.values():
+        labels = _with_val(labels, options.seed, writing)
     twins = across_splits(labels)
     writing.warnings += warning_about(twins)
     if form.first == 1 and "names" not in form.holds:
-        labels = in_counting_order(labels)
+        labels = by_class(labels, in_counting_order)
     parts = _parts(labels, form, writing)
 
     def place(item: Item) -> Path:
-        return Path(FOLDERS[labels.dimension][0], parts[item.split] if form.bundled else "")
+        return form.photo_folder(item, parts[item.split]) if form.photo_folder else Path(FOLDERS[labels.dimension][0])
 
-    labels = _writable(with_copies(labels, form, writing, place, options.copy_media or form.bundled), form, writing)
+    unwritten = unwritable(labels, form)
+    writing.counts["objects_without_landmarks_kept_in_the_summary"] = int(unwritten.sum())
+    labels = with_copies(labels, form, writing, place, options.copy_media or bool(form.photo_folder), ~unwritten)
+    labels, aside = _writable(labels.select(~unwritten), form, writing), labels.select(unwritten)
     labels = into_tps_frame(labels, form)
-    handles = _write(labels, form, writing, parts)
-    if form.finish:
-        form.finish(labels, writing)
+    converted = out_of_photos(in_origin_of(labels, form), form) if labels.dimension == 2 else labels
+    handles = _write(labels, converted, form, writing, parts)
     summary = _summary(labels, form, writing) | {"near_duplicates": twins}
     summary["files"] = sorted({path.name for path in folder.iterdir()} | {SUMMARY})
-    carried = carry(labels, _converted(labels, form), handles, form, writing.home)
+    labels, aside = (replace(s, items=tuple(replace(i, split=splits[i.key]) for i in s.items)) for s in (labels, aside))
+    carried = carry(labels, converted, handles, form, writing.home, aside)
     head = json.dumps(summary, indent=2).removesuffix("\n}")
     (folder / SUMMARY).write_text(f'{head},\n  "carried": {json.dumps(carried, default=str)}\n}}\n', "ascii")
     return summary
@@ -105,6 +118,17 @@ def wanted_points(labels: LabelSet, estimates: bool, max_radius90: float | None)
 
 def _found(item: Item) -> bool:
     return bool(item.media and item.media.is_file())
+
+
+def _with_val(labels: LabelSet, seed: int, writing: Writing) -> LabelSet:
+    """A trainer that needs `val` must not be given its training photos for it."""
+    try:
+        labels = make_splits(labels, USUAL_VAL_SHARE, 0, seed)
+    except InputError:
+        return labels
+    if held := sum(item.split == "val" for item in labels.items):
+        writing.warnings.append(f"{held} of {len(labels)} items are held out as `val`. --val-share sets the share.")
+    return labels
 
 
 def _parts(labels: LabelSet, form: Format, writing: Writing) -> dict[str, str]:
@@ -121,11 +145,15 @@ def _parts(labels: LabelSet, form: Format, writing: Writing) -> dict[str, str]:
 
 def _writable(labels: LabelSet, form: Format, writing: Writing) -> LabelSet:
     """Without the items whose coordinates cannot be stated, because the size of their photo is unknown."""
-    if not len(labels.scheme) and ("boxes" not in form.holds or form.bundled):
+    if not len(labels.scheme) and ("boxes" not in form.holds or form.photo_folder):
         raise InputError(f"{labels.title} has no landmarks to write as {form.name}. Run `facekit transfer` first.")
-    if form.coordinates != "fractions":
+    if not len(labels):
+        raise InputError(f"{labels.title} has only crowds and boxes, which {form.name} cannot hold. Try --to coco.")
+    if form.coordinates != "fractions" and not form.photo_folder:
         return labels
-    copied = [not form.bundled or (item.media and item.media.is_relative_to(writing.home)) for item in labels.items]
+    copied = [
+        not form.photo_folder or (item.media and item.media.is_relative_to(writing.home)) for item in labels.items
+    ]
     kept = np.array([bool(item.size and there) for item, there in zip(labels.items, copied, strict=True)])
     if not kept.any():
         raise InputError(f"{labels.title}: {form.name} needs the photos, and none can be read. Give --media.")
@@ -135,12 +163,8 @@ def _writable(labels: LabelSet, form: Format, writing: Writing) -> LabelSet:
     return labels.select(kept)
 
 
-def _converted(labels: LabelSet, form: Format) -> LabelSet:
-    return out_of_photos(labels, form) if labels.dimension == 2 else labels
-
-
-def _write(labels: LabelSet, form: Format, writing: Writing, parts: dict[str, str]) -> list[str]:
-    """Write each split. Returns the id under which the format's reader will find each item."""
+def _write(labels: LabelSet, converted: LabelSet, form: Format, writing: Writing, parts: dict[str, str]) -> list[str]:
+    """Write each split of each class's folder. Returns the id under which the format's reader will find each item."""
     assert form.write is not None
     photos = [stem_of(media_name(item)) for item in labels.items]
     keys = ["_".join(filter(None, item.key)) for item in labels.items]
@@ -156,22 +180,39 @@ def _write(labels: LabelSet, form: Format, writing: Writing, parts: dict[str, st
         pictured = [labels.dimension == 2 and (item.media or "_media" in item.extra) for item in labels.items]
         choices = zip(labels.items, pictured, photos, keys, strict=True)
         names = file_names(item.extra.get("_stem") or (photo if seen else key) for item, seen, photo, key in choices)
-    converted, where = _converted(labels, form), np.array([parts[item.split] for item in labels.items])
-    for part in dict.fromkeys(where.tolist()):
-        rows = np.flatnonzero(where == part)
-        inside = Path("labels", part) if form.bundled else Path("" if form.unit == "set" else part)
-        (writing.folder / inside).mkdir(parents=True, exist_ok=True)
-        places = {"folder": writing.folder / inside, "home": writing.home / inside, "stem": part or "labels"}
-        writing.names, writing.parts[part or "labels"] = names, rows.tolist()
-        form.write(converted.select(rows), replace(writing, names=[names[row] for row in rows], **places))  # type: ignore[arg-type]
+    for whole, own in zip(class_folders(labels, form), class_folders(converted, form), strict=True):
+        base = replace(writing, folder=writing.folder / own.name, home=writing.home / own.name)
+        base.names, base.parts = [names[row] for row in own.rows], {}
+        where = np.array([parts[item.split] for item in own.labels.items])
+        files = list(dict.fromkeys(where.tolist()))
+        for part in files:
+            rows = np.flatnonzero(where == part)
+            inside = Path("labels", part) if form.bundled else Path("" if form.unit == "set" else part)
+            (base.folder / inside).mkdir(parents=True, exist_ok=True)
+            places = {"folder": base.folder / inside, "home": base.home / inside, "stem": part or "labels"}
+            base.parts[part or "labels"] = rows.tolist()
+            chosen = _with_own_empty_photos(own.labels.select(rows), part, files, parts)
+            form.write(chosen, replace(base, names=[base.names[row] for row in rows], **places))  # type: ignore[arg-type]
+        if form.finish:
+            form.finish(whole.labels, base)
     return photos if form.by_photo else [item.id for item in labels.items] if "ids" in form.holds else names
+
+
+def _with_own_empty_photos(labels: LabelSet, part: str, files: list[str], parts: dict[str, str]) -> LabelSet:
+    """An empty photo goes into the file of its split, or else into that of the training items."""
+    usual = "train" if "train" in files else files[0]
+    homes = {split: file for split, file in parts.items() if file in files}
+    records = [record for record in image_records(labels) if homes.get(record.get("split", ""), usual) == part]
+    return replace(
+        labels, extra={key: value for key, value in labels.extra.items() if key != "merged"} | {KEY: records}
+    )
 
 
 def _summary(labels: LabelSet, form: Format, writing: Writing) -> dict[str, Any]:
     points = labels.count_statuses()
     unheld = {
         "hidden": int((labels.visibility == Visibility.HIDDEN).sum()),
-        "absent": points["absent"],
+        "absent": int((applicable(labels) & (labels.status == Status.ABSENT)).sum()),
         "status": points["estimated"] + points["corrected"] + points["reviewed"],
         "boxes": sum(item.box is not None for item in labels.items),
         "attributes": sum(len(attributes(item)) for item in labels.items),

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from facekit.io.label_formats.format import (
     relative,
 )
 from facekit.io.reading.assemble import read_files
+from facekit.io.reading.empty_photos import KEY, image_records
 from facekit.io.reading.text import read_json
 from facekit.labels import STATUS_NAMES, LabelSet, ObjectClass, Scheme, Status, Visibility
 from facekit.labels.classes import class_title, split_classes
@@ -97,7 +98,7 @@ def _read(path: Path, reading: Reading) -> Iterator[Markup]:
     ]
     own = ("images", "annotations", "categories", "facekit")
     reading.extra["coco"] = reading.extra.get("coco", {}) | {key: coco[key] for key in coco if key not in own}
-    reading.extra["other_images"] = reading.extra.get("other_images", []) + unused
+    reading.extra.setdefault(KEY, []).extend(unused)
     reading.extra["unlabelled"] = not coco.get("annotations")
     yield from markups
 
@@ -186,7 +187,8 @@ def as_coco(labels: LabelSet, writing: Writing, numbered: bool = True) -> dict[s
             Repeated ids are always numbered. The field `item` then holds the id.
     """
     ids = [int(item.id) if _is_whole(item.id) else item.id for item in labels.items]
-    keep = len(set(ids)) == len(ids) and not (numbered and any(isinstance(key, str) for key in ids))
+    own_zero = 0 in ids and "_coco" not in labels.items[ids.index(0)].extra  # COCOeval takes 0 for "no match".
+    keep = len(set(ids)) == len(ids) and not (numbered and (own_zero or any(isinstance(key, str) for key in ids)))
     images, image_of = _images(labels, writing)
     categories = _categories(labels.object_classes)
     category_of = {kind.name: category["id"] for kind, category in zip(labels.object_classes, categories, strict=True)}
@@ -239,10 +241,9 @@ def _images(labels: LabelSet, writing: Writing) -> tuple[list[dict[str, Any]], d
         width, height = item.size or (0, 0)
         image = {"id": None, "file_name": writing.link(item), "width": width, "height": height}
         images.append(image | item.extra.get("_image", {}) | ({"frame": "stored"} if item.stored_frame else {}))
-    for part in labels.extra.get("merged", [labels.extra]):
-        images += [
-            i | {"file_name": relative(Path(i["file_name"]), writing.home)} for i in part.get("other_images", [])
-        ]
+    for image in image_records(labels):
+        path = Path(image["file_name"])
+        images.append(image | {"file_name": relative(path, writing.home) if path.is_absolute() else path.as_posix()})
     if len({image["id"] for image in images} - {None}) < len(images):
         images = [image | {"id": number} for number, image in enumerate(images, 1)]
     return images, {row: image["id"] for image, rows in zip(images, photos, strict=False) for row in rows}
@@ -260,8 +261,6 @@ def _categories(classes: Sequence[ObjectClass]) -> list[dict[str, Any]]:
 
 
 def _write(labels: LabelSet, writing: Writing) -> None:
-    if writing.stem not in ("labels", "train"):
-        labels = replace(labels, extra={**labels.extra, "other_images": [], "merged": []})
     write_json(as_coco(labels, writing), writing.folder / f"{writing.stem}.json")
 
 
@@ -271,6 +270,6 @@ FORMAT = Format(
     r'"(images|annotations|categories|licenses|info)"\s*:',
     _read,
     _write,
-    holds=("ids", "names", "hidden", "absent", "boxes", "attributes", "status"),
+    holds=("ids", "names", "hidden", "absent", "boxes", "attributes", "status", "classes", "bare", "crowds"),
     flagged=True,
 )

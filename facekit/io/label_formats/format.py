@@ -51,6 +51,7 @@ class Markup:
         space: `RAS` or `LPS`, where the file says.
         units: What Slicer showed after lengths when it saved the file.
         surface_sliding: The names of the semilandmarks of its patches.
+        empty: It only stands for a photo with nothing on it.
     """
 
     id: str
@@ -72,6 +73,7 @@ class Markup:
     lists: PointLists | None = None
     surface_sliding: tuple[str, ...] = ()
     crowd: bool = False
+    empty: bool = False
     file: Path = Path()
     found: Path | None = None
 
@@ -130,7 +132,7 @@ class Reading:
         self.classes[kind.name] = self.classes[kind.name].union(kind) if kind.name in self.classes else kind
 
     def warn(self, message: str) -> None:
-        self.warnings.append(f"{self.path.name}: {message}")
+        self.warnings.append(f"{self.path.name or self.path.resolve().name}: {message}")
 
 
 @dataclass
@@ -173,11 +175,17 @@ class Format:
         dimensions: 2 for photos, 3 for scans.
         unit: What one file holds: a whole `set`, the objects of one `photo`, or one `item`.
         by_photo: It knows an object only by its photo.
-        holds: Which of ids, names, hidden, absent, boxes, attributes, status and splits it can store.
+        holds: Which of ids, names, hidden, absent, boxes, attributes, status and splits it can store; and `classes`
+            for several in one file, `bare` for objects of a class without landmarks, and `crowds`.
         coordinates: On photos: `pixels` from 0, `one_based` pixels, `fractions` of the size, or pixels with `y_up`.
+        origin: Where its program puts (0, 0) on the first pixel: its `centre` or its `corner`. Empty if unknown.
         first: The number of its first point.
         flagged: It marks missing points itself, so no position is taken for a placeholder.
-        bundled: Its trainer wants copies of the photos in `images/SPLIT`, and the labels in `labels/SPLIT`.
+        bundled: Its trainer wants the labels in `labels/SPLIT`, and needs a `val` split.
+        photo_folder: Where its program wants a copy of an item's photo, given the item's split.
+        unreadable: A pattern for the characters that its program cannot read in a photo's path.
+        project: The name of a file that stands for its whole folder.
+        check: Raises `InputError` if it cannot be written here.
         stored_frame: Its consumer ignores a photo's EXIF turn.
         shapes_only: Its consumers analyse the coordinates as lengths, and never open a photo or scan.
         finish: Writes the files that belong to all splits together.
@@ -193,9 +201,14 @@ class Format:
     by_photo: bool = False
     holds: tuple[str, ...] = ()
     coordinates: Literal["pixels", "one_based", "fractions", "y_up"] = "pixels"
+    origin: Literal["", "centre", "corner"] = ""
     first: int = 0
     flagged: bool = False
     bundled: bool = False
+    photo_folder: Callable[[Item, str], Path] | None = None
+    unreadable: str = "(?!)"
+    project: str = ""
+    check: Callable[[], object] | None = None
     stored_frame: bool = False
     shapes_only: bool = False
     finish: Callable[[LabelSet, Writing], None] | None = None

@@ -7,8 +7,10 @@ from typing import Any
 
 from facekit.io.label_formats.drawn import Drawn, between, gather, with_boxes
 from facekit.io.label_formats.format import Format, Markup, Reading, Writing, attributes, box_of, by_photo, stem_of
+from facekit.io.reading.empty_photos import empty_photo
 from facekit.io.reading.text import keyword, read_json
 from facekit.labels import LabelSet, Status, Visibility
+from facekit.labels.classes import class_title
 
 _KINDS = ("point", "rectangle", "polygon", "line", "linestrip", "circle", "points", "mask", "oriented_rectangle")
 _HIDDEN = ("hidden", "occluded")
@@ -28,27 +30,28 @@ def _read(path: Path, reading: Reading) -> Iterator[Markup]:
         else:
             reading.ignored["shapes that are not points"] += 1
     photo = record.get("imagePath") or path.stem
-    faces, others = with_boxes(stem_of(photo), gather(stem_of(photo), points, boxes), boxes)
-    reading.ignored += {"boxes around no points": others, "photos with no faces": not faces}
     size = int(record.get("imageWidth") or 0), int(record.get("imageHeight") or 0)
-    for face in faces:
-        face.media, face.size = photo, size if min(size) > 0 else None
-        face.extra = (record.get("flags") or {}) | face.extra
-        yield face
+    for markup in with_boxes(stem_of(photo), gather(stem_of(photo), points, boxes), boxes) or [empty_photo(photo)]:
+        markup.media, markup.size = photo, size if min(size) > 0 else None
+        markup.extra = (record.get("flags") or {}) | markup.extra
+        markup.extra.pop("_box", None)
+        yield markup
 
 
 def _write(labels: LabelSet, writing: Writing) -> None:
     def shape(kind: str, label: str, points: list, group: int, flags: dict[str, Any]) -> dict[str, Any]:
         return {"label": label, "points": points, "group_id": group, "shape_type": kind, "flags": flags}
 
+    titles = {kind.name: class_title(kind) for kind in labels.object_classes}
     for rows in by_photo(labels):
         shapes = []
         for group, row in enumerate(rows, 1):
             item, points = labels.items[row], labels.points[row]
-            if item.box or not (labels.status[row] < Status.MISSING).any():
+            if item.box or len(titles) > 1 or not (labels.status[row] < Status.MISSING).any():
                 left, top, width, height = box_of(item, points)
                 flags = {key: value for key, value in attributes(item).items() if isinstance(value, bool)}
-                shapes.append(shape("rectangle", "face", [[left, top], [left + width, top + height]], group, flags))
+                corners = [[left, top], [left + width, top + height]]
+                shapes.append(shape("rectangle", titles[item.object_class], corners, group, flags))
             for name, point, flag in zip(labels.scheme.names, points.tolist(), labels.visibility[row], strict=True):
                 if flag in (Visibility.HIDDEN, Visibility.VISIBLE):
                     shapes.append(shape("point", name, [point], group, {"hidden": bool(flag == Visibility.HIDDEN)}))
@@ -66,6 +69,7 @@ FORMAT = Format(
     _write,
     unit="photo",
     by_photo=True,
-    holds=("names", "hidden", "boxes"),
+    holds=("names", "hidden", "boxes", "classes", "bare"),
+    origin="corner",
     flagged=True,
 )

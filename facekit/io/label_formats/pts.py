@@ -1,4 +1,4 @@
-"""The .pts files of 300-W: one face each, with `1 1` at the first pixel."""
+"""The .pts files of 300-W: one object each, with `1 1` at the first pixel."""
 
 import re
 from collections.abc import Iterator
@@ -32,4 +32,4 @@ def _write(labels: LabelSet, writing: Writing) -> None:
         writing.text(f"{name}.pts", ["version: 1", f"n_points: {len(points)}", "{", *map(spelt, points), "}"])
 
 
-FORMAT = Format("pts", (".pts",), "", _read, _write, unit="item", coordinates="one_based")
+FORMAT = Format("pts", (".pts",), "", _read, _write, unit="item", coordinates="one_based", origin="centre")

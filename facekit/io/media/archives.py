@@ -1,7 +1,5 @@
 """Zip files and Slicer's .mrb bundles, unpacked once into the user's cache."""
 
-import hashlib
-import os
 import shutil
 import tempfile
 import zipfile
@@ -11,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from facekit.errors import InputError
+from facekit.io.media.cache import cache_folder
 from facekit.labels import Item
 
 SUFFIXES = (".zip", ".mrb")
@@ -29,8 +28,7 @@ def unpack(archive: Path) -> Path:
         with zipfile.ZipFile(archive) as opened:
             members = _members(opened, archive)
             listing = [archive.name, *((one.filename, one.file_size, one.CRC) for one in members)]
-            cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "facekit", "archives").resolve()
-            folder = cache / hashlib.sha256(repr(listing).encode()).hexdigest()[:16] / archive.name
+            folder = cache_folder("archives", listing) / archive.name
             if not all((folder / _name(member)).is_file() for member in members):
                 _extract(opened, members, folder)
             return folder

@@ -13,8 +13,10 @@ from facekit.errors import InputError
 from facekit.io.export.carried import restore
 from facekit.io.label_formats.format import Format, Markup, Reading, few
 from facekit.io.media.meshes import LARGEST
+from facekit.io.reading.empty_photos import without_empty_photos
 from facekit.io.reading.frames import into_photos, into_scans
 from facekit.io.reading.pairing import media_stem, pair
+from facekit.io.reading.pixel_origin import settle_origin
 from facekit.io.reading.placeholders import find_placeholders
 from facekit.io.reading.point_lists import join_lists
 from facekit.io.reading.point_names import settle_names
@@ -34,7 +36,7 @@ def read_files(form: Format, files: Sequence[Path], reading: Reading) -> LabelSe
                 _compose_accents(markup)
                 markup.file = file if markup.file == Path() else markup.file
                 markups.append(markup)
-    if not markups:
+    if all(markup.empty for markup in markups):
         reading.stop_on_problems()
         others = f" (only {few(reading.ignored)})" if reading.ignored else ""
         raise InputError(f"{reading.path} holds no landmarks and no boxes{others}.")
@@ -47,6 +49,7 @@ def read_files(form: Format, files: Sequence[Path], reading: Reading) -> LabelSe
     if any(markup.lists for markup in markups):
         markups = join_lists(markups, reading)
     _settle_splits(markups, reading)
+    markups = without_empty_photos(markups, reading)
     _settle_ids(markups, form, dimension, reading)
     scheme = _settle_classes(markups, form, reading)
     reading.stop_on_problems()
@@ -65,6 +68,7 @@ def read_files(form: Format, files: Sequence[Path], reading: Reading) -> LabelSe
         markup.points = row
     if dimension == 2:
         into_photos(markups, form, reading)
+        settle_origin(markups, form, reading)
     else:
         into_scans(markups, reading)
     reading.stop_on_problems()
@@ -90,6 +94,11 @@ def _settle_classes(markups: Sequence[Markup], form: Format, reading: Reading) -
     groups = defaultdict(list)
     for markup in markups:
         groups[markup.fields.get("object_class", "")].append(markup)
+    named = [name for name, group in groups.items() if name and any(len(markup.points) for markup in group)]
+    if len(named) == 1 and "" not in reading.classes:  # Such as points with no box to name their class.
+        for markup in groups.pop("", ()):
+            markup.fields["object_class"] = named[0]
+            groups[named[0]].append(markup)
     several, schemes = len(groups.keys() | reading.classes.keys()) > 1, []
     for name, group in groups.items():
         stated = reading.classes.get(name, ObjectClass(name))
@@ -199,7 +208,8 @@ def _settle_ids(markups: Sequence[Markup], form: Format, dimension: int, reading
             continue
         files = defaultdict(set)
         for markup in group:
-            files[markup.found or markup.media or (markup.file.parent, markup.fields.get("split"))].add(markup.file)
+            place = markup.found or markup.media or (markup.file.parent, markup.fields.get("split"))
+            files[place, markup.fields.get("object_class", "")].add(markup.file)
         rivals = next((sorted(rival) for rival in files.values() if len(rival) > 1), None)
         if rivals and reading.options.replicates:
             for trial, markup in enumerate(group, 1):

@@ -25,7 +25,9 @@ def into_photos(markups: Sequence[Markup], form: Format, reading: Reading) -> No
     misfits = []
     for markup in markups:
         if header := headers.get(markup.found) if markup.found else None:
-            turned = markup.size == header.stored != header.displayed
+            # A recorded size that fits just one frame decides, and otherwise the habit of the format's program.
+            usual = form.stored_frame and not reading.carried
+            turned = markup.size == header.stored if markup.size and header.stored != header.displayed else usual
             chosen = None if reading.carried else reading.options.frame
             markup.stored_frame = header.orientation != 1 and (
                 chosen == "stored" if chosen else markup.stored_frame or turned

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from facekit.errors import InputError
 from facekit.io.label_formats.format import Reading
-from facekit.labels.scheme_file import MOST_LANDMARKS
+from facekit.labels.scheme_file import MOST_LANDMARKS, read_yaml
 
 MOST_BYTES = 512 * 2**20
 XML_HEAD = '<?xml version="1.0" encoding="utf-8"?>'
@@ -61,6 +61,14 @@ def read_json(path: Path) -> Any:
         ) from error
     except UnicodeError as error:
         raise InputError("is not UTF-8 text, as JSON must be. Save it as UTF-8.") from error
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """A YAML mapping in which every value is text. Its errors leave the file's name to `Reading.at`."""
+    try:
+        return read_yaml(path)
+    except InputError as error:
+        raise InputError(str(error).removeprefix(f"{path}: ")) from error
 
 
 def read_xml(path: Path, root: str) -> ElementTree.Element:

@@ -1,0 +1,45 @@
+"""Photos that a label file lists with nothing on them. A set keeps them as COCO's records of images."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from facekit.io.label_formats.format import Markup, Reading, stem_of
+from facekit.labels import Item, LabelSet
+
+KEY = "other_images"
+
+
+def empty_photo(name: str, **fields: Any) -> Markup:
+    """What a reader yields for such a photo, so that it is sought like the others."""
+    return Markup(stem_of(name), np.empty((0, 2)), media=name, extra={"_image": fields}, empty=True)
+
+
+def without_empty_photos(markups: Sequence[Markup], reading: Reading) -> list[Markup]:
+    """The other markups. The empty photos go into the set's `extra`."""
+    for markup in (markup for markup in markups if markup.empty):
+        width, height = markup.size or (0, 0)
+        record = {"id": None, "file_name": str(markup.found or markup.media), "width": width, "height": height}
+        split = {"split": split} if (split := markup.fields.get("split")) else {}
+        reading.extra.setdefault(KEY, []).append(record | split | markup.extra["_image"])
+    return [markup for markup in markups if not markup.empty]
+
+
+def image_records(labels: LabelSet) -> list[dict[str, Any]]:
+    """The records of a set's empty photos. A `file_name` is absolute, unless none of the set's photos was found."""
+    return [record for part in labels.extra.get("merged", [labels.extra]) for record in part.get(KEY, [])]
+
+
+def empty_photos(labels: LabelSet) -> list[Item]:
+    """A set's empty photos, as items."""
+    items = []
+    for record in image_records(labels):
+        path, size = Path(record["file_name"]), (record.get("width") or 0, record.get("height") or 0)
+        media = path if path.is_absolute() and path.is_file() else None
+        extra = {"_image": record, "_media": path.name if path.is_absolute() else record["file_name"]}
+        items.append(
+            Item(path.stem, media, size=size if all(size) else None, split=record.get("split", ""), extra=extra)
+        )
+    return items
