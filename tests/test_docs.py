@@ -55,7 +55,7 @@ def test_every_imported_package_is_declared(wheel):
     modules += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     outside = {name.partition(".")[0] for name in modules} - sys.stdlib_module_names - {"facekit"}
     undeclared = {name for name in outside if declared.isdisjoint(map(plain, owners.get(name, [])))}
-    assert undeclared <= {"pyvista", "vtkmodules", "pytorch3d"}  # Each is named where it is missing.
+    assert undeclared <= {"pyvista", "vtkmodules", "pytorch3d", "sleap_io"}  # Each is named where it is missing.
 
 
 @pytest.mark.parametrize("line", ["facekit convert a --out b --bogus", "python benchmarks/review.py --bogus", "bogus"])

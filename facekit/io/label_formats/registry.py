@@ -17,6 +17,8 @@ _LISTED = (
     "coco:FORMAT",
     "mmpose:FORMAT",
     "yolo:FORMAT",
+    "dlc:FORMAT",
+    "sleap:FORMAT",
     "dlib:FORMAT",
     "cvat:FORMAT",
     "landmark_editor:FORMAT",
