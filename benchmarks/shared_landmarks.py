@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from facekit.errors import InputError
 from facekit.io.formats import read_labels
 from facekit.jobs.shared_landmarks import compare_shared_landmarks
 from facekit.labels import LabelSet, Scheme
 from facekit.labels.alignment import median_shape
-from facekit.metrics.errors import error_unit
+from facekit.metrics.errors import eye_corners
 from facekit.ops.procrustes import fit_similarity
 
 DATA = Path(os.environ.get("FACEKIT_DATA", "../shared/data"))
@@ -29,9 +28,9 @@ def turn(labels: LabelSet) -> np.ndarray:
 def planted(labels: LabelSet, name: str, percent: float, rows: np.ndarray | slice) -> LabelSet:
     """Move one landmark in a random direction of the object's own frame, by a share of the eye distance or its like."""
     mean, index = median_shape(labels.points), labels.scheme.index
-    try:
-        unit = 100 * error_unit(LabelSet.build(labels.scheme, labels.items[:1], mean[None]), "eyes")[0]
-    except InputError:
+    if eyes := eye_corners(labels.scheme):
+        unit = np.linalg.norm(mean[index[eyes[0]]] - mean[index[eyes[1]]])
+    else:
         unit = np.linalg.norm(mean - mean[:, None], axis=-1).max() / 1.75
     step, fit = rng.normal(size=labels.dimension), fit_similarity(mean, labels.points, reflection=True)
     steps = fit.scale[:, None] * (step * percent / 100 * unit / np.linalg.norm(step) @ fit.rotation)

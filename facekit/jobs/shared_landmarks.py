@@ -5,19 +5,17 @@ conventions, which a model would learn as noise.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import pdist
 
-from facekit.errors import InputError
 from facekit.labels import LabelSet, Scheme
 from facekit.labels.alignment import align, median_shape
+from facekit.labels.name_conflicts import comparable_pairs
 from facekit.labels.symmetry import mirror_order
-from facekit.metrics.errors import Array, error_unit, face_size
+from facekit.metrics.errors import Array, error_unit, eye_corners, face_size
 from facekit.metrics.offsets import Offsets, conditional_offsets, paired_offsets
 from facekit.ops.procrustes import fit_similarity
 from facekit.report.wording import describe_offsets
@@ -49,7 +47,12 @@ class SharedLandmarks(NamedTuple):
 def compare_shared_landmarks(sets: Sequence[LabelSet]) -> SharedLandmarks:
     """Compare every two sets. Estimates are a machine's, and take no part."""
     known = [labels.keep(labels.known) for labels in sets] if len(sets) > 1 else []
-    pairs = [pair for one, other in combinations(known, 2) if (pair := _compare(one, other))]
+    several = any(len(labels.object_classes) > 1 for labels in known)
+    pairs = [
+        pair | ({"class": one.object_classes[0].name} if several else {})
+        for one, other in comparable_pairs(known)
+        if (pair := _compare(one, other))
+    ]
     return SharedLandmarks(pairs, [describe_offsets(pair) for pair in pairs if pair["offsets"]])
 
 
@@ -118,9 +121,8 @@ class _Samples:
             self.shapes[1] = fits[0](moved)
         percent = np.nanmax(pdist(mean)) / 100
         for labels, fit in zip((other, one), fits[::-1], strict=True):
-            with suppress(InputError):
-                if np.isfinite(eyes := error_unit(labels, "eyes") * fit.scale).any():
-                    self.unit, percent = "eye distance", np.nanmedian(eyes)
+            if eye_corners(labels.scheme) and np.isfinite(eyes := error_unit(labels, "eyes") * fit.scale).any():
+                self.unit, percent = "eye distance", np.nanmedian(eyes)
         upright = fit_similarity(mean, np.nanmean(self.shapes[0][self.rows[0]] @ fits[0].rotation[self.rows[0]].mT, 0))
         self.mean, *self.shapes = (points @ upright.rotation / percent for points in (mean, *self.shapes))
 

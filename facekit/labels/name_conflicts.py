@@ -24,19 +24,20 @@ STEP_SCATTER = 0.04  # Of the step from a landmark to its neighbour; it too coun
 LEAST_STEP = 0.03
 
 
-def check_names(sets: Sequence[LabelSet]) -> None:
-    """Raise `InputError`, naming the points, if two sets do not mean the same by the names that they share.
-
-    Of sets with several classes, only the classes of one name are compared.
-    """
+def comparable_pairs(sets: Sequence[LabelSet]) -> list[tuple[LabelSet, LabelSet]]:
+    """Every two sets. Of sets with several classes, only the classes of one name are paired."""
     parts = [[part for part in split_classes(labels) if part.labels.placed.any()] for labels in sets]
-    pairs = [
+    return [
         (one.labels, other.labels)
         for these, those in combinations(parts, 2)
         for one, other in product(these, those)
         if one.name == other.name or len(these) == 1 == len(those)
     ]
-    problems = [problem for one, other in pairs if (problem := _conflict(one, other))]
+
+
+def check_names(sets: Sequence[LabelSet]) -> None:
+    """Raise `InputError`, naming the points, if two sets do not mean the same by the names that they share."""
+    problems = [problem for one, other in comparable_pairs(sets) if (problem := _conflict(one, other))]
     if problems:
         cure = "Name each set's scheme with --scheme, rename the points with --rename, or give --trust-names."
         raise InputError("\n".join([*problems, cure]))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facekit.errors import InputError
-from facekit.labels import LabelSet
+from facekit.labels import LabelSet, Scheme
 from facekit.labels.scheme_file import builtin_names, corners
 
 Array = NDArray[np.float64]
@@ -42,6 +42,12 @@ def face_size(points: Array) -> Array:
     return (np.fmax.reduce(points, axis=-2) - np.fmin.reduce(points, axis=-2)).mean(-1)
 
 
+def eye_corners(scheme: Scheme) -> tuple[str, str] | None:
+    """The names of the outer eye corners, if facekit knows them in this scheme."""
+    usual = [*((six[0], six[3]) for six in map(corners, builtin_names()) if six), *OUTER_EYE_CORNERS]
+    return next((pair for pair in usual if set(pair) <= scheme.index.keys()), None)
+
+
 def error_unit(truth: LabelSet, unit: Unit = "auto", eyes: tuple[str, str] | None = None) -> Array:
     """(N,) the length that counts as an error of 1; NaN where the item's points do not give one.
 
@@ -54,12 +60,11 @@ def error_unit(truth: LabelSet, unit: Unit = "auto", eyes: tuple[str, str] | Non
         return np.ones(len(truth))
     if unit == "eyes":
         index = truth.scheme.index
-        usual = [*((six[0], six[3]) for six in map(corners, builtin_names()) if six), *OUTER_EYE_CORNERS]
-        pairs = [pair for pair in ([eyes] if eyes else usual) if set(pair) <= index.keys()]
-        if not pairs:
+        pair = eyes or eye_corners(truth.scheme)
+        if not pair or not set(pair) <= index.keys():
             wanted = " and ".join(eyes) if eyes else "the outer eye corners"
             raise InputError(f"{truth.title}: cannot find {wanted}. Name two of its landmarks with the option `eyes`.")
-        length = np.linalg.norm(truth.points[:, index[pairs[0][0]]] - truth.points[:, index[pairs[0][1]]], axis=-1)
+        length = np.linalg.norm(truth.points[:, index[pair[0]]] - truth.points[:, index[pair[1]]], axis=-1)
     else:
         length = face_size(truth.points)
     return np.where(length > 0, length / 100, np.nan)
