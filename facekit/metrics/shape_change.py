@@ -1,14 +1,12 @@
 """What moving some labels does to the statistics that a paper would report of them."""
 
 from collections import Counter
-from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from facekit.io.runs.result import Result
 from facekit.labels import LabelSet
 from facekit.labels.alignment import align, median_shape
 from facekit.labels.groups import group_columns, groups_of
@@ -30,23 +28,10 @@ NO_VARIANCE = 1e-20
 
 
 class ShapeChange(NamedTuple):
-    """The figures for summary.json, and the items' scores (2, N, K), before and after, on the input's components."""
+    """The figures, and the items' scores (2, N, K), before and after, on the input's components."""
 
     figures: dict[str, Any]
     scores: Array
-
-
-def change_of(result: Result) -> ShapeChange | None:
-    """That of a run of `correct`, with any review's decisions. Other jobs have none."""
-    if result.summary.get("job") != "correct":
-        return None
-    return shape_change(result.labels, result.old_points, result.summary.get("settings", {}).get("group"))
-
-
-def with_shape_change(result: Result) -> Result:
-    """The result with the figures of `change_of` in its summary."""
-    change = change_of(result)
-    return replace(result, summary={**result.summary, "shape_change": change.figures}) if change else result
 
 
 def shape_change(labels: LabelSet, old_points: Array, group: str | None = None) -> ShapeChange | None:
@@ -73,9 +58,11 @@ def shape_change(labels: LabelSet, old_points: Array, group: str | None = None) 
         return None
     count = min(COMPONENTS, len(rows) - 1, len(columns) * labels.dimension - 4)
     before, after = (principal_components(side, count) for side in deviations)
+    centres = np.nanmean(shapes[1], 1, keepdims=True)
     figures: dict[str, Any] = {
         "items": len(rows),
         "landmarks": len(columns),
+        "centroid_size": float(np.median(np.linalg.norm(np.nan_to_num(shapes[1] - centres), axis=(1, 2)))),
         "reflected_items": int(reflected.sum()),
         "procrustes_variance": _pair(*variances),
         **_asymmetries(shapes, start, columns, mirror_order(labels)),

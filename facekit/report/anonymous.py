@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from facekit.io.runs.result import Result
+from facekit.judge.reasons import Reason
 from facekit.labels import Item
 
 WITHHELD = "withheld"
+STATISTICS = ("noise_share", "denoise_worthwhile", "shape_only")
 PLAIN_WORDS = re.compile(r"[a-z ,;'-]*")
 
 
@@ -29,6 +31,8 @@ def anonymised(result: Result) -> Result:
 
     def plain(text: str) -> str:
         """Keep the fixed names of faults, and drop a phrase that quotes an item."""
+        if text in Reason:
+            return text
         words = re.split("[ ,;]+", text)
         phrases = {" ".join(words[start:end]) for end in range(len(words) + 1) for start in range(end)}
         return text if PLAIN_WORDS.fullmatch(text) and not phrases & private else WITHHELD
@@ -38,27 +42,44 @@ def anonymised(result: Result) -> Result:
 
     suspects = result.ranking
     if suspects is not None:
-        reason = suspects.reason.copy()
-        named = np.isfinite(suspects.score) & (reason != "ok")
-        safe = {text: plain(text) for text in set(reason[named])}
-        reason[named] = [safe[text] for text in reason[named]]
-        suspects = replace(suspects, reason=reason)
+        suspects = replace(suspects, reason=np.where(np.isin(suspects.reason, [*Reason]), suspects.reason, WITHHELD))
     columns = {"item": "id", "subject": "subject", "rater": "rater", "trial": "trial"}
     tables = {
         name: table.assign(**{c: [alias(kind, cell) for cell in table[c]] for c, kind in columns.items() if c in table})
         for name, table in result.tables.items()
     }
     kept = {name: summary[name] for name in ("job", "method", "versions", "replicates", "agreement") if name in summary}
+    pairs, review = summary.get("shared_landmarks", []), summary.get("review", {})
+    sets = {title: f"Set {n}" for n, title in enumerate(dict.fromkeys(t for pair in pairs for t in pair["sets"]), 1)}
+    conflicts = [
+        {"item": alias("id", c["item"]), "landmark": c["landmark"], "cause": ""} for c in review.get("conflicts", [])
+    ]
     kept |= {
+        "shared_landmarks": [pair | {"sets": [sets[title] for title in pair["sets"]]} for pair in pairs],
+        **_statistics(summary),
+        "classes": {name: _statistics(entry) for name, entry in summary.get("classes", {}).items()},
         "settings": _without_text(summary.get("settings", {})),
         "timings": summary.get("timings", {}),
         "warnings": [WITHHELD] * len(summary.get("warnings", [])),
+        "skipped": [{"item": WITHHELD, "reason": WITHHELD}] * len(summary.get("skipped", [])),
         "flagged": [{"item": alias("id", f["item"]), "reason": plain(f["reason"])} for f in summary.get("flagged", [])],
-        "review": _without_text(summary.get("review", {})),
+        "review": _without_text(review) | {"conflicts": conflicts},
         "comparison": {name: value for name, value in summary.get("comparison", {}).items() if name != "other"},
     }
-    unnamed = tuple(Item(**{kind: alias(kind, getattr(item, kind)) for kind in aliases}) for item in items)  # type: ignore[arg-type]
+    unnamed = tuple(
+        Item(
+            **{kind: alias(kind, getattr(item, kind)) for kind in aliases},  # type: ignore[arg-type]
+            extra={"_units": item.extra.get("_units")},
+            object_class=item.object_class,
+            crowd=item.crowd,
+        )
+        for item in items
+    )
     return replace(result, labels=replace(result.labels, items=unnamed), summary=kept, ranking=suspects, tables=tables)
+
+
+def _statistics(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {"statistics": {name: value for name, value in record.get("statistics", {}).items() if name in STATISTICS}}
 
 
 def _without_text(value: Any) -> Any:

@@ -1,145 +1,87 @@
-"""The worst items as pictures."""
+"""The items to check first, each as a card."""
 
-import io
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
 
-from facekit.errors import InputError
-from facekit.io.media.meshes import read_mesh
-from facekit.io.media.photos import read_photo
 from facekit.io.runs.result import Result
-from facekit.labels import Item, Status
-from facekit.report.camera import Camera, framing, viewing_axes
-from facekit.report.charts import data_url
-from facekit.report.doubt import doubt, item_sizes, proposals
-from facekit.report.shading import BACKDROP, shade
-from facekit.report.wording import counted, item_name, landmark_name, number, own_unit
+from facekit.judge.reasons import KEPT
+from facekit.report.close_up import CloseUp, close_up
+from facekit.report.doubt import Place, conflicts, first_to_check, proposals
+from facekit.report.history import job_moves
+from facekit.report.sections import least_length
+from facekit.report.wording import item_name, landmark_name, length_unit, listed, number
 
-SIDE = 440
-MOST_PICTURES = {2: 12, 3: 8}
+MOST_CARDS = {2: 12, 3: 9}
 MOST_MEDIA_BYTES = 60_000_000
-MOST_MARKED = 12
-
-
-@dataclass(frozen=True)
-class Mark:
-    """A doubtful point, in the picture's pixels. Either position may be None."""
-
-    landmark: str
-    old: list[float] | None
-    new: list[float] | None
-    radius: float
 
 
 @dataclass(frozen=True)
 class Card:
-    """One item.
+    """One item, and one point of it.
 
     Attributes:
-        picture: A data URL, or empty where only the points can be drawn.
-        dots: The points that are not marked.
+        urgent: Whether it waits for a person. The others are shown for a flag or a long move.
     """
 
     name: str
     media: str
     finding: str
     detail: str
-    picture: str
-    dots: list[list[float]]
-    marks: list[Mark]
+    urgent: bool
+    view: CloseUp | None
 
 
-def worst_items(result: Result) -> list[tuple[int, int]]:
-    """The row and the most doubtful column of the worst items, among them flagged ones and each kind of fault."""
-    labels, most = result.labels, MOST_PICTURES[result.labels.dimension]
-    scores = np.nan_to_num(doubt(labels, result.ranking, item_sizes(labels.points)), nan=-np.inf, neginf=-np.inf)
-    order = np.argsort(-scores.max(1, initial=-np.inf), kind="stable")
-    order = order[np.isfinite(scores[order]).any(1)].tolist()
-    flagged = {flag["item"] for flag in result.summary.get("flagged", [])}
-    columns = scores.argmax(1) if order else []
-    kinds = {}
-    if result.ranking is not None:
-        kinds = {result.ranking.reason[row, columns[row]]: row for row in reversed(order)}
-        kinds.pop("ok", None)
-    extra = [row for row in order if labels.items[row].id in flagged][: most // 4] + list(kinds.values())[: most // 4]
-    chosen = set(list(dict.fromkeys(extra + order[:most]))[:most])
-    return [(row, int(columns[row])) for row in order if row in chosen]
-
-
-def cards(result: Result, draw: bool) -> list[Card]:
-    """With `draw` False, the cards hold neither media nor points."""
+def cards(result: Result, order: list[Place], draw: bool) -> list[Card]:
+    """Cards for the first items of the review's `order`. With `draw` False, they hold neither media nor points."""
+    labels, ranking, unit, least = result.labels, result.ranking, length_unit(result.labels), least_length(result)
     flags = {flag["item"]: flag["reason"] for flag in result.summary.get("flagged", [])}
-    labels, suspects, made, bytes_read = result.labels, result.ranking, [], 0
-    wrong = None if suspects is None else suspects.wrong
-    for row, column in worst_items(result):
-        item, old = labels.items[row], result.old_points[row]
-        proposed = proposals(labels, suspects, row)
+    wrong, conflicting, urgent = result.open_faults | result.repaired, conflicts(result), first_to_check(result, order)
+    made, bytes_read = [], 0
+    for row, column in _chosen(result, urgent, [place for place in order if labels.items[place[0]].id in flags]):
+        item, name, old = labels.items[row], labels.scheme.names[column], result.old_points[row]
+        proposed, waits = proposals(labels, ranking, row), (row, column) in urgent
         new = np.where(np.isfinite(proposed), proposed, labels.points[row])
-        moved, unit = float(np.linalg.norm(new[column] - old[column])), own_unit(labels.dimension)
-        radii = np.where(np.isfinite(proposed[:, 0]), np.nan, labels.radius90[row])
-        if suspects is None or wrong is None:
-            reason, faults = "least certain point", []
-            marked = np.argsort(-np.nan_to_num(radii))[:3].tolist()
+        suggested, moved = np.isfinite(proposed[column, 0]), float(np.linalg.norm(new[column] - old[column]))
+        radius = np.nan if suggested else labels.radius90[row, column]
+        others = np.setdiff1d(np.flatnonzero(wrong[row]), column)
+        if conflicting[row, column]:
+            reason = "an earlier decision no longer fits"
+        elif waits:
+            reason = "uncertain estimate" if ranking is None else ranking.reason[row, column]
         else:
-            reason = suspects.reason[row, column] if wrong[row, column] else "highest score, no fault found"
-            faults = np.flatnonzero(wrong[row] & (labels.status[row] < Status.REVIEWED)).tolist()
-            marked = sorted(faults, key=lambda other: -suspects.score[row, other])
-        details = [
-            f"{'Suggested move' if np.isfinite(proposed[column, 0]) else 'Moved'} {number(moved)}{unit}." * (moved > 0),
-            f"Within {number(radii[column])}{unit}, nine times in ten." * bool(radii[column] > 0),
-            f"{counted(len(faults) - 1, 'other point')} in doubt." * (len(faults) > 1),
-            f"Flagged: {flags[item.id]}" if item.id in flags else "",
-        ]
-        picture, dots, marks = "", [], []
-        if draw:
-            picture, camera, covered = _picture(item, new, old, column, bytes_read < MOST_MEDIA_BYTES)
-            bytes_read += item.media.stat().st_size if picture and item.media else 0
-            before, after = ([_pixel(camera, point) for point in points] for points in (old, new))
-            marked = list(dict.fromkeys([column, *marked]))[:MOST_MARKED]
-            reach = np.nan_to_num(radii * camera.side / camera.span, posinf=0).round(1)
-            marks = [
-                Mark(labels.scheme.names[i], before[i] if before[i] != after[i] else None, after[i], reach[i])
-                for i in marked
-            ]
-            dots = [point for i, point in enumerate(after) if point and i not in marked and not covered[i]]
+            reason = "the flagged item's highest score" if item.id in flags else "the longest move of a sound label"
+        details = []
+        if moved > least:
+            verb = "The prediction lies off by" if reason in KEPT else "Suggested move" if suggested else "Moved"
+            details.append(f"{verb} {number(moved)}{unit}.")
+        if radius > least:
+            details.append(f"Within {number(radius)}{unit}, nine times in ten.")
+        if len(others):
+            details.append(f"Also wrong here: {listed([labels.scheme.names[other] for other in others])}.")
+        if flags.get(item.id, reason) != reason:
+            details.append(f"Flagged: {flags[item.id]}")
+        view = None
+        if draw and np.isfinite(new[column]).all():
+            view = close_up(item, name, old, new, column, others, radius, bytes_read < MOST_MEDIA_BYTES)
+            bytes_read += item.media.stat().st_size if view.picture and item.media else 0
         media = item.media.name if item.media and item.media.stem != item.id else ""
-        finding = f"{landmark_name(labels.scheme.names[column])}: {reason}"
-        made.append(Card(item_name(item), media, finding, " ".join(filter(None, details)), picture, dots, marks))
+        made.append(Card(item_name(item), media, f"{landmark_name(name)}: {reason}", " ".join(details), waits, view))
     return made
 
 
-def _picture(
-    item: Item, new: NDArray[np.float64], old: NDArray[np.float64], column: int, read: bool
-) -> tuple[str, Camera, NDArray[np.bool_]]:
-    """The item's media around its points, the camera that shows them, and which new points the surface covers."""
-    points, spot = np.concatenate([new, old]), new[column]
-    centre, span = framing(points)
-    picture, covered = None, np.zeros(len(new), dtype=bool)
-    axes = np.eye(2) if len(spot) == 2 else viewing_axes(points[np.isfinite(points[:, 0])], spot, span)
-    try:
-        if read and item.media and len(spot) == 2:
-            photo = Image.fromarray(read_photo(item))
-            shrink = int(np.clip(span // SIDE, 1, min(photo.size)))
-            corners = (np.concatenate([centre - span / 2, centre + span / 2]) + 0.5) / shrink
-            picture = photo.reduce(shrink).transform(
-                (SIDE, SIDE), Image.Transform.EXTENT, corners.tolist(), Image.Resampling.BICUBIC, fillcolor=BACKDROP
-            )
-        elif read and item.media:
-            mesh = read_mesh(item.media)
-            axes = viewing_axes(mesh.vertices, spot, span / 4)
-            shaded = shade(mesh, camera := Camera(centre, axes, span, SIDE))
-            picture, covered = Image.fromarray(shaded.pixels), shaded.hides(camera.project(new))
-    except InputError:
-        pass  # The summary lists media that cannot be read; the card shows the points alone.
-    url = ""
-    if picture:
-        picture.save(jpeg := io.BytesIO(), "JPEG", quality=85)
-        url = data_url("image/jpeg", jpeg.getvalue())
-    return url, Camera(centre, axes, span, SIDE), covered
-
-
-def _pixel(camera: Camera, point: NDArray[np.float64]) -> list[float] | None:
-    return camera.project(point)[:2].round(1).tolist() if np.isfinite(point).all() else None
+def _chosen(result: Result, urgent: list[Place], flagged: list[Place]) -> list[Place]:
+    """The first urgent items, among them each kind of fault and some flagged ones. Other items only fill spare room."""
+    most, kinds = MOST_CARDS[result.labels.dimension], {}
+    if result.ranking is not None:
+        wrong = result.ranking.wrong
+        kinds = {result.ranking.reason[place]: place for place in reversed(urgent) if wrong[place]}
+    waiting = set(urgent)
+    variety = [place for place in flagged if place in waiting][: most // 4] + list(kinds.values())[: most // 4]
+    first = set(list(dict.fromkeys(variety + urgent[:most]))[:most])
+    chosen = dict(place for place in urgent if place in first)
+    moves = np.zeros(0) if result.ranking is None else job_moves(result) * ~result.ranking.wrong
+    longest = [divmod(int(moves.argmax()), moves.shape[1])] if moves.any() else []
+    for row, column in (longest + flagged)[:most]:
+        chosen.setdefault(row, column)
+    return list(chosen.items())[:most]

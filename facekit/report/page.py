@@ -1,5 +1,8 @@
 """report.html: one file that opens offline and runs no script."""
 
+import html
+import re
+from dataclasses import replace
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -7,9 +10,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from facekit.io.runs.result import Result
 from facekit.labels import LabelSet
 from facekit.report.anonymous import anonymised
-from facekit.report.gallery import SIDE, cards
-from facekit.report.prose import flattened, methods, verdict
-from facekit.report.sections import accuracy, sections
+from facekit.report.by_class import largest_classes
+from facekit.report.close_up import INSET, SIDE
+from facekit.report.consistency import comparison, raters, replicates, shared_landmarks
+from facekit.report.doubt import review_order
+from facekit.report.gallery import cards
+from facekit.report.methods import flattened, methods
+from facekit.report.overview import overview
+from facekit.report.sections import accuracy, noise, suspects, uncertainty
+from facekit.report.statistics import change_of, denoising, effect, shape_statistics
+from facekit.report.tables import Section
 
 MOST_NOTES = 50
 
@@ -22,7 +32,15 @@ def write_report(result: Result, path: Path, truth: LabelSet | None = None, anon
         anonymous: Leave out photos, surfaces, shapes, paths and the names of items, subjects and raters.
     """
     shown = anonymised(result) if anonymous else result
-    summary, found = shown.summary, verdict(shown)
+    summary, order = shown.summary, review_order(shown)
+    of_classes, effects = _of_each_class(result, anonymous)
+    candidates = [
+        None if truth is None else accuracy(result, truth),
+        suspects(shown, order),
+        *of_classes,
+        *(make(shown) for make in (uncertainty, shared_landmarks, replicates, raters, comparison)),
+    ]
+    sections = [section for section in candidates if section]
     name = result.folder.resolve().name
     conflicts = summary.get("review", {}).get("conflicts", [])
     notes = {
@@ -43,13 +61,34 @@ def write_report(result: Result, path: Path, truth: LabelSet | None = None, anon
         job=summary.get("job", "run"),
         name="" if anonymous or name == summary.get("job") else name,
         anonymous=anonymous,
-        verdict=found,
-        cards=cards(shown, draw=not anonymous),
+        overview=overview(shown),
+        findings=" ".join(section.finding for section in sections if section.finding),
+        effect=" ".join(effects),
+        cards=cards(shown, order, draw=not anonymous),
+        prose=_with_options_as_code,
         side=SIDE,
-        sections=([] if truth is None else [accuracy(result, truth)]) + sections(shown),
+        inset=INSET,
+        sections=sections,
         notes={title: lines for title, lines in notes.items() if lines},
         most_notes=MOST_NOTES,
         records={title: dict(flattened(summary[key])) for title, key in records.items() if summary.get(key)},
-        methods=methods(shown, found),
+        methods=methods(shown),
     )
     path.write_text(page, "utf-8", errors="replace")
+
+
+def _of_each_class(result: Result, anonymous: bool) -> tuple[list[Section], list[str]]:
+    """The sections on noise and shape, which name no item, and each class's `effect`."""
+    sections, effects = [], []
+    for suffix, own in largest_classes(result).items():
+        change = change_of(own)
+        effects.append(effect(change, suffix))
+        for section in filter(None, [shape_statistics(own, change, anonymous), noise(own), denoising(own, change)]):
+            finding = section.finding and f"{section.finding.removesuffix('.')}{suffix}."
+            sections.append(replace(section, title=section.title + suffix, finding=finding))
+    return sections, effects
+
+
+def _with_options_as_code(text: str) -> str:
+    """The text as HTML. A line would otherwise break between an option's dashes."""
+    return re.sub(r"(?<!\S)--[a-z]+( [A-Z]+\b)?", r"<code>\g<0></code>", html.escape(text, quote=False))

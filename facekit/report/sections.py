@@ -1,69 +1,24 @@
-"""The report's measured sections: accuracy, noise, consistency and raters."""
+"""The sections on the labels' errors: accuracy, suspects, noise and uncertainty."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections import Counter
 
 import numpy as np
 
-from facekit.io.runs.result import Result
+from facekit.io.runs.result import Result, Suspects
 from facekit.labels import LabelSet, Status
-from facekit.metrics.errors import aligned, coverage, error_unit, item_errors, matching_rows
+from facekit.metrics.errors import Array, aligned, coverage, error_unit, item_errors, matching_rows
 from facekit.report import charts
-from facekit.report.doubt import item_sizes
-from facekit.report.wording import counted, error_unit_name, number, own_unit
+from facekit.report.doubt import Place, item_sizes
+from facekit.report.history import checked, review_sentence
+from facekit.report.tables import MOST_ROWS, Section, Table, table_of
+from facekit.report.wording import counted, error_unit_name, item_name, length_unit, number
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-MOST_ROWS = 1000
-
-
-@dataclass(frozen=True)
-class Table:
-    """Cells as text. The first `names` columns are names; `bars` holds one length, 0 to 1, for each row."""
-
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    names: int
-    bars: list[float]
-
-
-@dataclass(frozen=True)
-class Section:
-    """A heading and what stands under it.
-
-    Attributes:
-        finding: A sentence that also goes into the verdict.
-        charts: The data URL of each chart, by its caption.
-    """
-
-    title: str
-    finding: str
-    text: str
-    charts: dict[str, str] = field(default_factory=dict)
-    tables: list[Table] = field(default_factory=list)
-
-
-def sections(result: Result) -> list[Section]:
-    """Those that this result has something to say about."""
-    return [section for make in (_noise, _replicates, _raters, _compared) if (section := make(result))]
-
-
-def _table(title: str, frame: DataFrame, header: dict[str, str], bar: str = "", most: int = MOST_ROWS) -> Table:
-    """Show the columns that `header` names, if they hold anything; with `bar`, in falling order of that column."""
-    frame = (frame.sort_values(bar, ascending=False, kind="stable") if bar else frame).head(most)
-    shown = [name for name in header if name in frame and frame[name].notna().any()]
-    kinds = [frame[name].dtype.kind for name in shown]
-    writers = [number if kind == "f" else "{:,}".format if kind == "i" else str for kind in kinds]
-    rows = [[write(cell) for write, cell in zip(writers, row, strict=True)] for row in frame[shown].itertuples(False)]
-    bars = (frame[bar] / frame[bar].max()).fillna(0).round(3).tolist() if bar else []
-    return Table(title, [header[name] for name in shown], rows, sum(kind not in "fi" for kind in kinds), bars)
+LEAST_LENGTH = 1e-4  # As a share of an item's size.
 
 
 def accuracy(result: Result, truth: LabelSet) -> Section:
     """Errors against the truth. It names no item."""
-    labels, unit = result.labels, error_unit_name(result.labels.dimension)
+    labels, unit = result.labels, error_unit_name(result.labels)
     true, scale = aligned(truth, labels), error_unit(truth)[matching_rows(truth, labels), None]
     distances = np.linalg.norm(labels.points - true, axis=-1)
     errors = {"Labels as given": np.linalg.norm(result.old_points - true, axis=-1) / scale}
@@ -92,26 +47,85 @@ def accuracy(result: Result, truth: LabelSet) -> Section:
     return Section("Accuracy", f"Against the truth, the mean error {change} {after}{unit}.", text, curves)
 
 
-def _noise(result: Result) -> Section | None:
+def suspects(result: Result, order: list[Place]) -> Section | None:
+    """Every item with a fault or an unusual label, in the `order` of the review, and the faults of each rater."""
+    if (ranking := result.ranking) is None:
+        return None
+    wrong, kept = result.open_faults | result.repaired, ranking.kept & (result.labels.status < Status.REVIEWED)
+    listed = [row for row, _ in order if (wrong[row] | kept[row]).any()]
+    rows = []
+    for row in listed[:MOST_ROWS]:
+        ((reason, _),) = Counter(ranking.reason[row, wrong[row] if wrong[row].any() else kept[row]]).most_common(1)
+        rows.append([item_name(result.labels.items[row]), reason, f"{wrong[row].sum():,}", f"{kept[row].sum():,}"])
+    header = ["Item", "Commonest reason", "Wrong", "Unusual"][: 4 if kept.any() else 3]
+    tables, text = [], ""
+    if rows:
+        tables.append(Table("By item", header, [row[: len(header)] for row in rows], 2, total=len(listed)))
+        text = "Items come in the order of the review; suspects.csv has every label."
+    if kept.any():
+        text += " An unusual label is no fault: it stands out, may well be right, and was kept."
+    if len({item.rater for item in result.labels.items}) > 1 and checked(ranking).any():
+        tables.append(_by_rater(result, ranking))
+    return Section("Suspects", "", text, tables=tables) if tables else None
+
+
+def _by_rater(result: Result, ranking: Suspects) -> Table:
     import pandas as pd
 
+    masks = {"checked": checked(ranking), "found": ranking.wrong, "left": result.open_faults | result.repaired}
+    frame = pd.DataFrame({name: mask.sum(1) for name, mask in masks.items()})
+    frame = frame.assign(rater=[item.rater or "(none)" for item in result.labels.items]).groupby("rater").sum()
+    frame = frame.assign(share=100 * frame["found"] / frame["checked"]).reset_index()
+    header = {"rater": "Rater", "checked": "Labels checked", "found": "Found wrong", "share": "Share (%)"}
+    header |= {"left": "Not yet reviewed"} if review_sentence(result.summary) else {}
+    return table_of("By rater", frame, header, "share")
+
+
+def least_length(result: Result) -> float:
+    """An estimate of noise below this only means that none was found."""
+    return LEAST_LENGTH * float(np.median(item_sizes(result.labels.points)))
+
+
+def label_noise(result: Result) -> Array:
+    """(L,) the mean error of each landmark's labels, slips aside: NaN if it was not measured, 0 if none was found."""
+    table = result.tables.get("noise")
+    stored = {} if table is None else dict(zip(table["landmark"], table["noise"], strict=True))
+    values = np.array([stored.get(name, np.nan) for name in result.labels.scheme.names], float)
+    return np.where(values < least_length(result), 0, values)
+
+
+def noise(result: Result) -> Section | None:
+    import pandas as pd
+
+    if (ranking := result.ranking) is None or not checked(ranking).any():
+        return None
+    values, unit, finding, text = label_noise(result), length_unit(result.labels), "", ""
+    columns = {"landmark": result.labels.scheme.names, "noise": np.where(values > 0, values, np.nan)}
+    frame = pd.DataFrame(columns | {"wrong": (result.open_faults | result.repaired).sum(0)})
+    header = {"landmark": "Landmark", "wrong": "Wrong", "noise": f"Noise ({unit.strip()})"}
+    if ranking.unchecked.any():
+        frame["unchecked"], header["unchecked"] = ranking.unchecked.sum(0), "Not checked"
+    if np.isfinite(values).any():
+        text = "Noise is the estimated mean error of the input's labels that are not slips."
+        if (typical := np.nanmedian(values)) > 0:
+            finding = f"Slips aside, a label is typically off by {number(typical)}{unit}."
+        else:
+            text += " On most landmarks it could not be told from the error of the predictions."
+    table = table_of("", frame, header, "noise" if finding else "wrong")
+    return Section("Noise by landmark" if finding else "Suspects by landmark", finding, text, tables=[table])
+
+
+def uncertainty(result: Result) -> Section | None:
+    import pandas as pd
+
+    if result.ranking is not None:
+        return None
     labels = result.labels
     table = pd.DataFrame({"landmark": labels.scheme.names})
-    if result.ranking is not None:
-        unit = own_unit(labels.dimension)
-        noise = result.tables.get("noise", table.assign(noise=np.nan))
-        table["noise"] = table["landmark"].map(noise.set_index("landmark")["noise"]).astype(float)
-        table["wrong"] = result.ranking.wrong.sum(0)
-        measured = table["noise"].notna().any()
-        finding = f"Slips aside, a label is typically off by {number(table['noise'].median())}{unit}." * bool(measured)
-        header = {"landmark": "Landmark", "wrong": "Look wrong", "noise": f"Noise ({unit.strip()})"}
-        text = "Noise is the estimated mean error of the input's labels that are not slips."
-        rows = _table("", table, header, "noise" if measured else "wrong")
-        return Section("Noise by landmark", finding, text if measured else "", tables=[rows])
     radii = np.where(labels.status == Status.ESTIMATED, labels.radius90, np.nan)
     if not np.isfinite(radii).any():
         return None
-    unit = error_unit_name(labels.dimension)
+    unit = error_unit_name(labels)
     radii = radii * 100 / item_sizes(labels.points)[:, None] if labels.dimension == 2 else radii
     table = table.assign(count=np.isfinite(radii).sum(0), radius=pd.DataFrame(radii).median()).dropna()
     header = {"landmark": "Landmark", "count": "Estimated", "radius": f"Median radius ({unit.strip()})"}
@@ -119,91 +133,4 @@ def _noise(result: Result) -> Section | None:
         f"A typical estimate lies within {number(np.nanmedian(radii))}{unit} of the true point, nine times in ten."
     )
     text = "The radius is the method's own estimate of its error."
-    return Section("Uncertainty by landmark", finding, text, tables=[_table("", table, header, "radius")])
-
-
-def _heat_maps(pairs: DataFrame, captions: dict[str, str]) -> dict[str, str]:
-    """One map for each column in `captions`, all on one scale."""
-    names = list(dict.fromkeys(map(str, [*pairs["first"], *pairs["second"]])))
-    index = {name: position for position, name in enumerate(names)}
-    first, second = (pairs[side].map(lambda name: index[str(name)]).to_numpy() for side in ("first", "second"))
-    top, maps = float(pairs[list(captions)].fillna(0).max(axis=None)), {}
-    for column, caption in captions.items():
-        matrix = np.full((len(names), len(names)), np.nan)
-        matrix[first, second] = matrix[second, first] = pairs[column]
-        maps[caption] = charts.heat_map(matrix, names, top, "Mean discrepancy (units)")
-    return maps
-
-
-def _replicates(result: Result) -> Section | None:
-    if not (facts := result.summary.get("replicates")) or "discrepancy" not in result.tables:
-        return None
-    figures = _heat_maps(result.tables["discrepancy"], {"discrepancy": "Discrepancy of each pair of landmarks"})
-    tables = []
-    if "blame" in result.tables:
-        groups = {
-            str(name): values.to_numpy() for name, values in result.tables["blame"].groupby("landmark")["discrepancy"]
-        }
-        caption = "Each landmark's discrepancy over the scans; whiskers at 5% and 95%"
-        figures[caption] = charts.box_plots(groups, "Discrepancy (units)")
-    if "scan_blame" in result.tables:
-        header = {"item": "Scan", "subject": "Subject", "rater": "Rater", "worst_landmark": "Worst landmark"}
-        title = "Scans that disagree most with their replicates"
-        tables.append(_table(title, result.tables["scan_blame"], header | {"discrepancy": "Mean"}, "discrepancy", 10))
-    finding = (
-        f"Between scans of one subject, a distance between two landmarks differs by {number(facts['discrepancy'])} "
-        "units on average."
-    )
-    text = (
-        f"Measured on the input's labels of {counted(facts['scans'], 'scan')} of "
-        f"{counted(facts['subjects'], 'subject')}. "
-        "Distances do not depend on pose, so they differ only by label errors and by real change, such as expression."
-    )
-    text += f" Left out: {', '.join(facts['left_out'])}." if facts.get("left_out") else ""
-    return Section("Consistency", finding, text, figures, tables)
-
-
-def _raters(result: Result) -> Section | None:
-    if not (facts := result.summary.get("agreement")) or "agreement" not in result.tables:
-        return None
-    unit = error_unit_name(result.labels.dimension)
-    kinds = {"within": "by one rater", "between": "by different raters"}
-    known = [kind for kind in kinds if np.isfinite(np.array(facts.get(kind), float))]
-    finding = " ".join(f"Two markups {kinds[kind]} lie {number(facts[kind])}{unit} apart." for kind in known)
-    text = (
-        f"From {counted(facts['markups'], 'markup')} of {counted(facts['items'], 'item')}. The tables give mean "
-        "distances between two markups; bias is a rater's mean offset from the others."
-    )
-    for kind in kinds:
-        if (icc := facts.get(f"median_icc_{kind}")) is not None:
-            text += f" The median ICC {kind} raters is {icc:.4f}."
-    header = {"within": "One rater", "between": "Two raters"}
-    by_landmark = result.tables["agreement"]
-    tables = [_table("By landmark", by_landmark, {"landmark": "Landmark"} | header, known[-1] if known else "")]
-    if "raters" in result.tables:
-        header = {
-            "rater": "Rater",
-            "markups": "Markups",
-            "within": "With self",
-            "between": "With others",
-            "bias": "Bias",
-        }
-        tables.append(_table("By rater", result.tables["raters"], header))
-    return Section("Rater agreement", finding, text, tables=tables)
-
-
-def _compared(result: Result) -> Section | None:
-    if not (facts := result.summary.get("comparison")) or "comparison" not in result.tables:
-        return None
-    unit, figures = error_unit_name(result.labels.dimension), {}
-    text = f"On {counted(facts['points'], 'point')} shared with {facts.get('other', 'the other set')}."
-    if "compared_discrepancy" in result.tables:
-        captions = {"discrepancy": "These labels", "other_discrepancy": "The other set"}
-        figures = _heat_maps(result.tables["compared_discrepancy"], captions)
-        text += (
-            f" Replicates differ by {number(facts['discrepancy'])} here and by {number(facts['other_discrepancy'])} "
-            f"there (Wilcoxon p = {number(facts['p_value'])})."
-        )
-    header = {"landmark": "Landmark", "items": "Items", "standard_error": "Standard error", "distance": "Mean distance"}
-    finding = f"The other set's labels lie {number(facts['distance'])}{unit} from these on average."
-    return Section("Comparison", finding, text, figures, [_table("", result.tables["comparison"], header, "distance")])
+    return Section("Uncertainty by landmark", finding, text, tables=[table_of("", table, header, "radius")])

@@ -30,15 +30,17 @@ class Shaded(NamedTuple):
 
 
 def shade(mesh: Mesh, camera: Camera) -> Shaded:
+    """What lies more than half the picture's side before the camera's centre is cut away, so that it hides nothing."""
     seen = camera.project(mesh.vertices)
+    behind = seen[:, 2] < camera.side / 2
     colours = np.broadcast_to(CLAY, seen.shape) if mesh.colours is None else mesh.colours
-    faces = mesh.faces
+    faces = mesh.faces[behind[mesh.faces].any(1)]
     if len(faces) > MOST_FACES:
         inside = np.abs(seen[:, :2] - camera.side / 2).max(1) < 0.6 * camera.side
         faces = faces[inside[faces[:, 0]]]
     if 0 < len(faces) <= MOST_FACES:
         return _paint_triangles(seen, faces, colours, camera.side)
-    return _paint_points(seen, colours, camera.side)
+    return _paint_points(seen[behind], colours[behind], camera.side)
 
 
 def _brightness(normals: NDArray) -> NDArray:
