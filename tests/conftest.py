@@ -20,6 +20,14 @@ def data():
     return folder
 
 
+@pytest.fixture(scope="module")
+def playwright_driver():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright
+
+
 @pytest.fixture(params=["cpu", "cuda" if torch.cuda.is_available() else "simulated"])
 def device(request):
     """The CPU, and then a GPU or its simulation."""

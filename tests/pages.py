@@ -20,13 +20,10 @@ MARKUP = "<b>`${1}`</script>"
 
 
 @pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
+def browser(playwright_driver):
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("No chromium on PATH.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--enable-unsafe-swiftshader"])
+    return playwright_driver.chromium.launch(executable_path=program, args=["--enable-unsafe-swiftshader"])
 
 
 @pytest.fixture

@@ -120,11 +120,11 @@ def read_result(folder: Path) -> Result:
     return Reviewed(result, log).result() if log else result
 
 
-def read_written(folder: Path) -> Result:
+def read_written(folder: Path, media: str | None = None) -> Result:
     """The result as its files hold it. After a review was killed, they can be behind the log of decisions."""
     import pandas as pd
 
-    labels, old_points, record = _read(folder, ReadOptions())
+    labels, old_points, record = _read(folder, ReadOptions(media=media))
     suspects = None
     if (folder / "suspects.csv").exists():
         column = Columns(read_csv(folder / "suspects.csv"), labels)

@@ -11,8 +11,10 @@ class ReviewOptions:
         folder: The folder of a finished run.
         port: The port to listen on, at 127.0.0.1. With 0, any free one.
         browser: Open the page in the default browser.
+        media: The folder of the photos or scans, if they have moved since the run.
     """
 
     folder: str
     port: int = 0
     browser: bool = True
+    media: str | None = None

@@ -34,7 +34,7 @@ def run(options: ReviewOptions) -> Result:
             f"{folder} is not a run folder. Name the --out folder of an audit, a correction or a transfer."
         )
     with sole_writer(folder), _listen(options.port) as listener:
-        session = Session(folder)
+        session = Session(folder, options.media)
         if Journal.read(folder) or _written(folder / LOG) > _written(folder / "report.html"):
             session.catch_up()  # The last review was killed.
         # uvicorn stops on a signal and then raises it again, and SIGTERM's default would skip the last save.
@@ -69,14 +69,13 @@ async def _serve(session: Session, listener: socket.socket, browser: bool) -> No
 
     pages: list[Page] = []
 
-    def refresh_others(source: Page) -> None:
+    def refresh_all() -> None:
         for page in pages:
-            if page is not source:
-                page.refresh()
+            page.refresh()
 
     @ui.page("/", response_timeout=60)
     def index() -> None:
-        pages.append(page := Page(session, refresh_others))
+        pages.append(page := Page(session, refresh_all))
         ui.context.client.on_delete(lambda: pages.remove(page))
 
     @app.get("/media/{row}")

@@ -8,17 +8,23 @@ from typing import Any
 from nicegui import ui
 
 from facekit.report.wording import counted
-from facekit.review.queue import STATUSES, TO_CHECK
+from facekit.review.queue import STATUSES, Filter
 from facekit.review.session import Session
 from facekit.review.viewer import Viewer
 
 QUEUE_ROWS = 20
 FACTS = ("Reason", "Suggestion", "Original", "90% radius", "Item")
 BUTTONS = {"a": "Accept", "k": "Keep original", "x": "Absent", "u": "Undo", "p": "Back", "n": "Skip"}
+TOGETHER = {"shift+a": "⇧A", "g": "G", "v": "V"}
+SWITCHES = {"i": "Stay on the item", "o": "Other raters"}
+# A click goes the way of its key, through the viewer, which knows what the person has seen.
+CLICK = '(e) => document.dispatchEvent(new CustomEvent("review-command", {detail: {key: "%s", clicks: e.detail}}))'
+# The keys go back to the item once a choice is made.
+BLUR = "() => setTimeout(() => document.activeElement.blur(), 50)"
 HELP = {
     "Place": "click, drag, arrow keys",
     "Other point": "click it, or , and .",
-    "Zoom": "wheel, + and -, F fits",
+    "Zoom": "wheel, pinch, + -, F fits",
     "Hide points": "H",
 }
 VIEW_HELP = {
@@ -37,11 +43,11 @@ class Layout:
     def __init__(
         self,
         session: Session,
-        commands: Mapping[str, Callable[[], Any]],
+        chosen: Filter,
         set_filter: Callable[..., None],
         open_entry: Callable[[int], None],
     ) -> None:
-        self.session, self.commands = session, commands
+        self.session = session
         self.buttons: dict[str, ui.button] = {}
         ui.add_css(files("facekit.review").joinpath("page.css").read_text("utf-8"))
         ui.colors(primary="#0f766e")
@@ -52,34 +58,46 @@ class Layout:
                 self.message = ui.label().classes("message").props("role=status")
                 self.progress = ui.label().classes("progress")
             with box("queue", "nav"):
-                self._queue(set_filter, open_entry)
+                self._queue(chosen, set_filter, open_entry)
             with box("stage"):
-                self.viewer = Viewer(editable=True, keys=tuple(commands))
+                self.viewer = Viewer(editable=True)
+                with box("together"):
+                    for key, shown in TOGETHER.items():
+                        self._button(key, "", shown)
                 with box("actions"):
                     for key, caption in BUTTONS.items():
                         self._button(key, caption)
             with box("details", "aside"):
                 self._details()
 
-    def _button(self, key: str, caption: str) -> None:
-        button = ui.button(caption, on_click=lambda: self.commands[key](), color="primary" if key == "a" else None)
-        with button.props("unelevated no-caps").classes(f"key-{key}"):
-            ui.label(key.upper()).classes("kbd").props("aria-hidden=true")
+    def _button(self, key: str, caption: str, shown: str = "") -> None:
+        button = ui.button(caption, color="primary" if key == "a" else None).on("click", js_handler=CLICK % key)
+        with button.props("unelevated no-caps").classes(f"key-{key.replace('+', '-')}"):
+            ui.label(shown or key.upper()).classes("kbd").props("aria-hidden=true")
         self.buttons[key] = button
 
-    def _queue(self, set_filter: Callable[..., None], open_entry: Callable[[int], None]) -> None:
+    def _queue(self, chosen: Filter, set_filter: Callable[..., None], open_entry: Callable[[int], None]) -> None:
         def select(options: Any, name: str, value: str | None = None) -> ui.select:
             made = ui.select(options, label=name.title(), value=value, clearable=value is None)
             made.on_value_change(lambda event: set_filter(**{name: event.value}))
-            # The keys go back to the item once a choice is made.
             for event in ("popup-hide", "clear"):
-                made.on(event, js_handler="() => setTimeout(() => document.activeElement.blur(), 50)")
+                made.on(event, js_handler=BLUR)
             return made.props("dense outlined options-dense").classes(f"filter-{name}")
 
         with box("filters"):
+            search = ui.input("Item or file name", on_change=lambda event: set_filter(item=event.value or None))
+            search.props("dense outlined clearable debounce=250").classes("filter-item")
+            for event in ("keydown.enter", "keydown.escape", "clear"):
+                search.on(event, js_handler=BLUR)
             select(dict(enumerate(self.session.labels.scheme.names)), "landmark")
-            self.status = select(STATUSES, "status", TO_CHECK)
+            if raters := sorted({item.rater for item in self.session.labels.items} - {""}):
+                select(raters, "rater")
+            select(STATUSES, "status", chosen.status)
             select(self.session.queue.reasons(), "reason")
+        with box("switches"):
+            for key, caption in SWITCHES.items():
+                self._button(key, caption)
+            self.buttons["o"].visible = any(item.rater or item.trial for item in self.session.labels.items)
         self.waiting = ui.label().classes("soft waiting")
         if strays := len(self.session.reviewed.strays):
             note = f"{counted(strays, 'earlier decision')} found no item or landmark here; summary.json lists them."
@@ -128,8 +146,15 @@ class Layout:
 
     def list_facts(self, facts: Mapping[str, str | None]) -> None:
         for name, (caption, value) in self._facts.items():
-            caption.visible = value.visible = bool(facts[name])
-            value.text = facts[name] or ""
+            caption.visible = value.visible = bool(facts.get(name))
+            value.text = facts.get(name) or ""
+
+    def offer(self, key: str, caption: str) -> None:
+        """Show one of the buttons for a whole item, or hide it if there is no caption."""
+        self.buttons[key].text, self.buttons[key].visible = caption, bool(caption)
+
+    def switch(self, key: str, on: bool) -> None:
+        self.buttons[key].props(f'aria-pressed="{str(on).lower()}"')
 
     def confirm(self, text: str, failed: bool = False) -> None:
         self.message.text = text

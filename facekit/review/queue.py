@@ -16,11 +16,13 @@ STATUSES = [TO_CHECK, *STATUS_NAMES, ANY_STATUS]
 
 @dataclass(frozen=True)
 class Filter:
-    """Which points are in the queue. None lets every landmark or reason through."""
+    """Which points are in the queue. None lets everything through. `item` is a part of a name."""
 
     landmark: int | None = None
     reason: str | None = None
     status: str = TO_CHECK
+    item: str | None = None
+    rater: str | None = None
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,9 @@ class Queue:
         if suspects is None:
             self._masks[UNCERTAIN] = self._named = reviewed.base.labels.status == Status.ESTIMATED
         else:
-            wrong = self._named = suspects.wrong
-            self._masks |= {reason: suspects.reason == reason for reason in sorted(set(suspects.reason[wrong]))}
-            self._masks[NO_FAULT] = np.isfinite(suspects.score) & ~wrong
+            self._named, named = suspects.wrong, suspects.wrong | suspects.kept | suspects.unchecked
+            self._masks |= {reason: suspects.reason == reason for reason in sorted(set(suspects.reason[named]))}
+            self._masks[NO_FAULT] = np.isfinite(suspects.score) & ~named
         flagged = np.array([item.id in self.flags for item in labels.items], dtype=bool)
         self._masks[FLAGGED] = np.broadcast_to(flagged[:, None], labels.status.shape)
         self.doubt = self._weighed(slice(None))
@@ -83,18 +85,35 @@ class Queue:
 
     def head(self, chosen: Filter, count: int, skipped: NDArray[np.bool_] | None = None) -> tuple[list[Entry], int]:
         """The first `count` items, and the number of points that pass the filter and are not `skipped` (N, L)."""
-        status = self.reviewed.labels.status
+        passing = self._passing(chosen, slice(None), skipped)
+        ranks = np.where(passing, np.fmax(self.doubt, np.finfo(float).min), -np.inf)
+        rows = np.argsort(-ranks.max(1), kind="stable")[:count].tolist()
+        entries = [Entry(row, int(ranks[row].argmax()), int(passing[row].sum())) for row in rows]
+        return [entry for entry in entries if entry.count], int(np.count_nonzero(passing))
+
+    def next_in(self, row: int, chosen: Filter, skipped: NDArray[np.bool_]) -> int | None:
+        """The most doubtful of an item's pressing points and conflicts that pass the filter."""
+        passing = self._passing(chosen, slice(row, row + 1), skipped)[0] & (self.pressing(row) | self._conflict[row])
+        return int(np.where(passing, self.doubt[row], -np.inf).argmax()) if passing.any() else None
+
+    def _passing(self, chosen: Filter, rows: slice, skipped: NDArray[np.bool_] | None) -> NDArray[np.bool_]:
+        status = self.reviewed.labels.status[rows]
         if chosen.status == TO_CHECK:
-            passing = ~np.isnan(self.doubt)
+            passing = ~np.isnan(self.doubt[rows])
         else:
             passing = status >= 0 if chosen.status == ANY_STATUS else status == Status[chosen.status.upper()]
         if chosen.landmark is not None:
             passing &= np.arange(status.shape[1]) == chosen.landmark
         if chosen.reason is not None:
-            passing &= self._masks[chosen.reason]
-        if skipped is not None:
-            passing &= ~skipped
-        ranks = np.where(passing, np.fmax(self.doubt, np.finfo(float).min), -np.inf)
-        rows = np.argsort(-ranks.max(1), kind="stable")[:count].tolist()
-        entries = [Entry(row, int(ranks[row].argmax()), int(passing[row].sum())) for row in rows]
-        return [entry for entry in entries if entry.count], int(np.count_nonzero(passing))
+            passing &= self._masks[chosen.reason][rows]
+        if chosen.item or chosen.rater:
+            passing &= self._items(chosen.item, chosen.rater)[rows, None]
+        return passing if skipped is None else passing & ~skipped[rows]
+
+    def _items(self, name: str | None, rater: str | None) -> NDArray[np.bool_]:
+        """(N,) the rater's items that have this id or, if none has, this text in their id, subject or file's name."""
+        items, text = self.reviewed.labels.items, (name or "").strip().casefold()
+        found = [item.id.casefold() == text for item in items]
+        if not any(found):
+            found = [text in f"{i.id}\n{i.subject}\n{i.media.name if i.media else ''}".casefold() for i in items]
+        return np.array(found) & [rater in (None, item.rater) for item in items]

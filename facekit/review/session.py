@@ -1,22 +1,27 @@
 """One run folder under review: what every tab shares."""
 
 import time
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from facekit.io.digests import file_digest
 from facekit.io.run_folder import LABELS, read_written, write_points, write_summary
-from facekit.io.runs.decisions import Decision, append_log, read_log
+from facekit.io.runs.decisions import Decision, append_log, as_one_action, read_log
 from facekit.io.runs.moving import amend_result
 from facekit.io.runs.result import Result
 from facekit.io.runs.reviewed import Reviewed
 from facekit.io.runs.unreviewed import UNREVIEWED, without_decisions, write_unreviewed
 from facekit.io.runs.work_folder import drafting
+from facekit.judge.reasons import Reason
 from facekit.report.doubt import proposals
+from facekit.report.wording import number, own_unit
 from facekit.review.products import write_products
 from facekit.review.queue import Queue
 
@@ -29,38 +34,82 @@ class Session:
     Attributes:
         changed: The folder has had decisions, so its report may be out of date.
         unsaved: The labels' file may lack decisions that the log holds.
+        changes: For each row, how many actions have changed it since the start.
+        undone: The row and the columns of each action that was undone since the start.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, media: str | None = None) -> None:
         self.folder = folder
-        written, log = read_written(folder), read_log(folder)
+        written, log = read_written(folder, media), read_log(folder)
         self._versions, self._file = [written.labels], folder / LABELS[written.labels.dimension]
         self._digests = [file_digest(self._file)]
         self.reviewed = Reviewed(replace(written, labels=without_decisions(written.labels, folder)), log)
         self.labels, self.queue = self.reviewed.labels, Queue(self.reviewed)
         self.changed = self.unsaved = bool(log) or (folder / UNREVIEWED).exists()
         self.last_change = time.monotonic()
+        self.changes: Counter[int] = Counter()
+        self.undone: list[tuple[int, list[int]]] = []
 
     def proposal(self, row: int, column: int) -> NDArray[np.float64]:
         """(D,) where accepting puts a point: at the audit's suggestion, or else where it is. NaN if it has no place."""
         suggested = proposals(self.labels, self.reviewed.base.ranking, row)[column]
         return suggested if np.isfinite(suggested).all() else self.labels.points[row, column]
 
+    def offers(self, row: int) -> dict[int, NDArray[np.float64]]:
+        """Where accepting puts each of an item's points that look wrong or, after a transfer, are estimates."""
+        return {column: self.proposal(row, column) for column in np.flatnonzero(self.queue.pressing(row)).tolist()}
+
+    def part(self, row: int, column: int) -> dict[int, NDArray[np.float64]]:
+        """The `offers` of the part that slipped with this point: those that lead back in much the same way."""
+        slipped = {c: p for c, p in self.offers(row).items() if self.queue.reason(row, c) == Reason.PART_SLIPPED}
+        if column not in slipped:
+            return {}
+        points, old = self.labels.points[row], self.reviewed.base.old_points[row]
+        shifts = {c: point - (old[c] if (point == points[c]).all() else points[c]) for c, point in slipped.items()}
+        reach = np.linalg.norm(shifts[column]) / 2
+        return {c: point for c, point in slipped.items() if np.linalg.norm(shifts[c] - shifts[column]) <= reach}
+
+    def other_marks(self, row: int, column: int) -> dict[str, NDArray[np.float64]]:
+        """Where the item's other markups have this landmark, by rater and trial."""
+        items, placed = self.labels.items, np.isfinite(self.labels.points[:, column, 0])
+        rows = [other for other in self._markups[items[row].id] if other != row and placed[other]]
+        return {" ".join(filter(None, items[other].key[1:])): self.labels.points[other, column] for other in rows}
+
+    def counts(self) -> dict[str, Any]:
+        return replace(self.reviewed.base, labels=self.labels).counts()
+
+    def unit(self, row: int) -> str:
+        """Slicer's files name their unit, and mean millimetres where they state only a frame."""
+        extra = self.labels.items[row].extra
+        return f" {extra.get('_units', 'mm')}" if "_space" in extra else own_unit(self.labels.dimension)
+
+    def length(self, row: int, value: float) -> str:
+        return number(value) + self.unit(row)
+
     def decide(self, action: str, row: int, column: int, position: NDArray[np.float64] | None = None) -> Decision:
-        """Return once the decision is on the disk and the item is solved again."""
-        self._record(row, decision := self.reviewed.draft(action, row, column, position))
-        return decision
+        return self.decide_together(action, row, {column: position})[0]
+
+    def decide_together(
+        self, action: str, row: int, positions: Mapping[int, NDArray[np.float64] | None]
+    ) -> list[Decision]:
+        """Decide points of one item in one action. Return once that is on the disk and the item is solved again."""
+        decisions = as_one_action([self.reviewed.draft(action, row, *place) for place in positions.items()])
+        self._record(row, decisions)
+        return decisions
 
     def undo(self) -> tuple[int, int] | None:
-        """Take back the newest decision that holds, and say which point it was on."""
-        if place := self.reviewed.latest():
-            row, column = place
-            self._record(row, self.reviewed.draft("undo", row, column, undoes=self.reviewed.applied[row][column].id))
-        return place
+        """Take back the newest action that holds, and say which point was its first."""
+        if (latest := self.reviewed.latest()) is None:
+            return None
+        row, held = latest
+        self._record(row, [self.reviewed.draft("undo", row, column, undoes=d.id) for column, d in held.items()])
+        self.undone.append((row, list(held)))
+        return row, next(iter(held))
 
-    def _record(self, row: int, decision: Decision) -> None:
-        append_log(self.folder, [decision])
-        self.reviewed.add(row, decision)
+    def _record(self, row: int, decisions: list[Decision]) -> None:
+        append_log(self.folder, decisions)
+        self.reviewed.add(row, *decisions)
+        self.changes[row] += 1
         self.queue.update(row)
         self.changed = self.unsaved = True
         self.last_change = time.monotonic()
@@ -97,6 +146,13 @@ class Session:
         placed, own = self.reviewed.base.labels.placed[:, column], self.labels.items[row].id
         rows = (*self._typical_rows, *np.flatnonzero(placed)[:TYPICAL_CANDIDATES].tolist())
         return next((other for other in rows if placed[other] and self.labels.items[other].id != own), None)
+
+    @cached_property
+    def _markups(self) -> dict[str, list[int]]:
+        rows = defaultdict(list)
+        for row, item in enumerate(self.labels.items):
+            rows[item.id].append(row)
+        return rows
 
     @cached_property
     def _typical_rows(self) -> list[int]:

@@ -1,317 +1,307 @@
-// One item and its points, under one parallel camera for photos and scans. Points are drawn in SVG;
-// behind them lies the photo, or the scan drawn by the three.js that NiceGUI ships.
+// One item and its points. Points are drawn in SVG; behind them lies the photo, or the scan.
+// Each request names the point and the state that the person saw, and the server refuses it if they have changed.
 
-const dot = (a, b) => a.reduce((sum, value, i) => sum + value * b[i], 0);
-const along = (a, b, times) => a.map((value, i) => value + times * b[i]);
-const side = (size) => Math.max(Math.min(...size), 100);
+import { Camera, along, distance, minus } from "facekit-review/camera.js";
+import { Gate } from "facekit-review/gate.js";
+import { Intent } from "facekit-review/intent.js";
+import { Pointers } from "facekit-review/pointers.js";
+
 const HIT_PIXELS = 8;
-const MOST_RAY_TESTS = 2e6;
+const NUDGE_PIXELS = 2;
+const NUDGE_PAUSE_MS = 400;
+const ARROWS = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrowdown: [0, 1] };
 
-// Lights points whose colours hold their normals.
-const LIT_CLOUD = {
-  onBeforeCompile(shader) {
-    shader.vertexShader = shader.vertexShader.replace("#include <color_vertex>", `$&
-      vec3 facing = normalize(mat3(viewMatrix) * (2.0 * color.rgb - 1.0));
-      float light = max(dot(facing * sign(facing.z), vec3(-0.3, 0.4, 0.87)), 0.0);
-      vColor.rgb = vec3(0.84, 0.8, 0.75) * (0.28 + 0.72 * light);`);
-  },
-};
+function arrowPath(from, to, clear) {
+  const length = from && to && distance(from, to);
+  if (!(length > 2 * clear + 6)) return "";
+  const [x, y] = minus(to, from).map((value) => value / length);
+  const tip = along(to, [x, y], -clear);
+  const barb = (out) => along(along(tip, [x, y], -7), [-y, x], out);
+  return `M${along(from, [x, y], clear)}L${tip}M${barb(4)}L${tip}L${barb(-4)}`;
+}
 
 export default {
   template: `
-    <div class="viewer" :class="{ live: editable }" :data-ready="ready" :data-row="view.row" @contextmenu.prevent @wheel.prevent="wheel"
-         @pointerdown="press" @pointermove="drag" @pointerup="release" @pointercancel="grip = ghost = null">
+    <div class="viewer" :class="{ live: editable }" :data-ready="ready" :data-row="view.row" :data-column="view.column"
+         @contextmenu.prevent @wheel.prevent="wheel" @pointerdown="press" @pointermove="pointers.move($event.pointerId, at($event))"
+         @pointerup="pointers.release($event.pointerId)" @pointercancel="pointers.release($event.pointerId, true)">
       <canvas ref="canvas" v-show="solid"></canvas>
       <svg v-if="camera">
         <image v-if="photo" :href="photo.src" x="-0.5" y="-0.5" :width="photo.naturalWidth"
                :height="photo.naturalHeight" :transform="placement" />
         <g v-show="!bare">
           <polyline v-for="line in lines" :points="line" class="curve" />
+          <g v-for="offer in offers" :class="['offer', { part: offer.part }]">
+            <path :d="offer.path" /><circle :cx="offer.at[0]" :cy="offer.at[1]" r="3" />
+          </g>
           <circle v-for="mark in others" :cx="mark.at[0]" :cy="mark.at[1]" :r="editable ? 4 : 1.6"
-                  :class="['mark', mark.status, { covered: covered[mark.column] }]" :data-column="mark.column">
+                  :class="['mark', mark.status, { covered: mark.covered, occluded: mark.occluded }]" :data-column="mark.column">
             <title>{{ mark.name }}</title>
           </circle>
-          <circle v-if="focus.at && view.radius" :cx="focus.at[0]" :cy="focus.at[1]"
+          <circle v-if="focus?.at && view.radius" :cx="focus.at[0]" :cy="focus.at[1]"
                   :r="view.radius * camera.scale" class="radius" />
           <path v-if="arrow" :d="arrow" class="arrow" />
-          <circle v-for="extra in focus.extras" :cx="extra.at[0]" :cy="extra.at[1]" r="6" :class="['extra', extra.kind]" />
-          <g v-if="focus.at" :class="['focus', focus.status]" :transform="'translate(' + focus.at + ')'">
+          <g v-for="rater in view.raters" class="rater" :transform="'translate(' + camera.project(rater.point) + ')'">
+            <path d="M-5 0L0 -5L5 0L0 5Z" /><text x="8" y="-6">{{ rater.name }}</text>
+          </g>
+          <circle v-for="(at, kind) in extras" :cx="at[0]" :cy="at[1]" r="6" :class="['extra', kind]" />
+          <g v-if="focus?.at" :class="['focus', focus.status, { covered: focus.covered, occluded: focus.occluded }]"
+             :transform="'translate(' + focus.at + ')'">
             <circle r="9" /><circle r="2" />
           </g>
+          <text v-if="ghost?.from" :x="marks[ghost.column].at[0] + 14" :y="marks[ghost.column].at[1] + 22" class="length">{{ length }}</text>
         </g>
       </svg>
-      <p v-if="view.note || failure" class="note">{{ view.note || failure }}</p>
+      <p v-if="note" class="note">{{ note }}</p>
     </div>`,
   props: { view: Object, editable: Boolean },
+  // A ghost is a point on its way: { column, from, position }, and the request's serial once it is sent.
   data: () => ({
-    camera: null, size: [1, 1], photo: null, solid: false, ready: false, bare: false,
-    grip: null, ghost: null, covered: {}, failure: "",
+    camera: null, photo: null, solid: false, ready: false, bare: false, preview: false,
+    ghost: null, covered: [], failure: "", hint: "",
   }),
 
   computed: {
+    points() {
+      const points = this.view.points.map((point, column) => (this.preview && this.view.offers[column]) || point);
+      if (this.ghost) points[this.ghost.column] = this.ghost.position;
+      return points;
+    },
     marks() {
-      const marks = this.view.points.map((point, column) => ({
-        column, name: this.view.names[column], status: this.view.status[column], at: point && this.project(point),
+      return this.points.map((point, column) => ({
+        column, at: point && this.camera.project(point), name: this.view.names[column],
+        status: this.preview && this.view.offers[column] ? "suggested" : this.view.status[column],
+        covered: this.covered[column], occluded: this.view.occluded.includes(column),
       }));
-      if (this.ghost) marks[this.ghost.column].at = this.ghost.at;
-      return marks;
     },
     others() {
       return this.marks.filter((mark) => mark.at && mark.column !== this.view.column);
     },
     focus() {
-      const extras = Object.entries(this.view.extras).map(([kind, point]) => ({ kind, at: this.project(point) }));
-      return { ...this.marks[this.view.column], extras };
+      return this.marks[this.view.column];
+    },
+    extras() {
+      const extras = Object.entries(this.preview ? {} : this.view.extras);
+      return Object.fromEntries(extras.map(([kind, point]) => [kind, this.camera.project(point)]));
+    },
+    offers() {
+      return Object.entries(this.preview ? {} : this.view.offers).map(([column, point]) => {
+        const at = this.camera.project(point);
+        return { at, path: arrowPath(this.marks[column].at, at, 5), part: this.view.part.includes(Number(column)) };
+      });
     },
     lines() {
       return this.view.curves.map((curve) => curve.map((column) => this.marks[column].at).filter(Boolean).join(" "));
     },
     arrow() {
-      const { original, suggested } = Object.fromEntries(this.focus.extras.map((extra) => [extra.kind, extra.at]));
-      const [from, to] = suggested ? [this.focus.at, suggested] : [original, this.focus.at];
-      const length = from && to && Math.hypot(...along(to, from, -1));
-      if (!(length > 26)) return "";
-      const [x, y] = along(to, from, -1).map((value) => value / length);
-      const tip = along(to, [x, y], -11);
-      const barb = (out) => along(along(tip, [x, y], -7), [-y, x], out);
-      return `M${along(from, [x, y], 9)}L${tip}M${barb(4)}L${tip}L${barb(-4)}`;
+      const { original, suggested } = this.extras;
+      return suggested ? arrowPath(this.focus.at, suggested, 10) : arrowPath(original, this.focus?.at, 10);
     },
     placement() {
-      const origin = this.project([0, 0]);
-      return `matrix(${[[1, 0], [0, 1]].map((step) => along(this.project(step), origin, -1))},${origin})`;
+      const origin = this.camera.project([0, 0]);
+      return `matrix(${[[1, 0], [0, 1]].map((step) => minus(this.camera.project(step), origin))},${origin})`;
+    },
+    length() {
+      return Number(distance(this.ghost.position, this.ghost.from).toPrecision(3)) + this.view.unit;
+    },
+    note() {
+      const preview = this.preview && "The item with all its suggestions. Shift + A accepts them, and V goes back.";
+      const behind = this.editable && this.covered[this.view.column] && "The picked point lies behind the surface.";
+      return this.hint || this.view.note || this.failure || preview || behind;
     },
   },
 
   watch: {
     view(now, before) {
-      this.ghost = null;
+      const elsewhere = now.seen !== before.seen || now.column !== before.column;
+      // A drag names its own point, so it outlives a change of the picked one.
+      if (now.seen !== before.seen) this.pointers.cancel();
+      if (this.ghost && (this.ghost.serial <= now.answered || (elsewhere && !this.pointers.grip))) this.ghost = null;
+      if (now.seen !== before.seen) this.preview = false;
+      if (elsewhere) this.hint = "";
       if (now.row !== before.row) this.load();
       if (now.aim !== before.aim) this.aim();
+      this.gate.update(now.answered, this.ready);
     },
-    camera: "paint",
-    size(now, before) {
-      this.camera = { ...this.camera, scale: (this.camera.scale * side(now)) / side(before) };
+    camera() {
+      if (this.solid) this.frame ??= requestAnimationFrame(this.render);
+      this.findCovered();
     },
+    points: "findCovered",
+  },
+
+  created() {
+    this.gate = new Gate();
+    this.pointers = new Pointers({
+      click: this.click,
+      drag: this.drag,
+      drop: (grip) => grip.mark && this.sendGhost(),
+      cancel: () => this.ghost?.serial || (this.ghost = null),
+      pinch: (factor, at, step) => (this.camera = this.camera.panned(step).zoomed(factor, at)),
+    });
   },
 
   mounted() {
-    new ResizeObserver(() => (this.size = [this.$el.clientWidth, this.$el.clientHeight])).observe(this.$el);
-    if (this.editable) document.addEventListener("keydown", this.key, true);
+    new ResizeObserver(() => (this.camera = this.camera.with({ size: this.size() }))).observe(this.$el);
+    if (this.editable) {
+      this.intent = new Intent();
+      document.addEventListener("keydown", this.key, true);
+      document.addEventListener("pointerdown", () => (this.gate.forget(), this.finishNudge()), true);
+      document.addEventListener("review-command", (event) => this.intent.repeats(event) || this.command(event.detail.key));
+    }
     this.aim();
     this.load();
   },
 
   methods: {
-    // The camera's axes are the screen's right, its down and, for scans, the direction towards the viewer.
-    project(point) {
-      const { centre, axes, scale } = this.camera;
-      return [0, 1].map((i) => this.size[i] / 2 + scale * dot(along(point, centre, -1), axes[i]));
+    size() {
+      return [this.$el.clientWidth, this.$el.clientHeight];
     },
-    lift(at, through = this.camera.centre) {
-      const [x, y] = along(at, this.project(through), -1).map((value) => value / this.camera.scale);
-      return along(along(through, this.camera.axes[0], x), this.camera.axes[1], y);
-    },
-    aim(whole = false) {
-      const { centre, span } = whole ? this.view.whole : this.view.close;
+    aim(whole = this.view.wide) {
       this.whole = whole;
-      this.camera = { centre, axes: this.view.axes, scale: side(this.size) / span };
+      this.camera = new Camera({ ...(whole ? this.view.whole : this.view.close), axes: this.view.axes, size: this.size() });
     },
-    pan(x, y) {
-      this.camera = { ...this.camera, centre: this.lift([this.size[0] / 2 - x, this.size[1] / 2 - y]) };
+    // A scan spins about its upright, and a photo in its plane, both around the picked point.
+    spin(angle) {
+      this.camera = this.camera.turned(this.view.up, -angle, this.points[this.view.column] ?? undefined);
     },
-    zoom(factor, at = [this.size[0] / 2, this.size[1] / 2]) {
-      const pivot = this.lift(at);
-      const centre = along(pivot, along(this.camera.centre, pivot, -1), 1 / factor);
-      this.camera = { ...this.camera, centre, scale: this.camera.scale * factor };
-    },
-    turn(i, j, angle) {
-      const axes = [...this.camera.axes];
-      const mix = (a, b, sine) => along(a.map((value) => value * Math.cos(angle)), b, sine);
-      [axes[i], axes[j]] = [mix(axes[i], axes[j], Math.sin(angle)), mix(axes[j], axes[i], -Math.sin(angle))];
-      this.camera = { ...this.camera, axes };
+    tilt(angle) {
+      if (this.camera.axes.length === 2) return;
+      this.camera = this.camera.turned(this.camera.axes[0], -angle, this.points[this.view.column] ?? undefined);
     },
 
     async load() {
-      const { url, points } = this.view;
-      [this.photo, this.solid, this.ready, this.covered, this.failure] = [null, false, false, {}, ""];
+      const { url } = this.view;
+      const turn = (this.loading = {});
+      [this.photo, this.solid, this.ready, this.covered, this.failure] = [null, false, false, [], ""];
       try {
         if (url && this.view.axes.length === 2) {
           const photo = Object.assign(new Image(), { src: url });
           await photo.decode();
-          if (url === this.view.url) this.photo = photo;
+          if (turn === this.loading) this.photo = photo;
         } else if (url) {
-          await this.loadScan(url);
+          const { Stage, loadParts } = await import("facekit-review/stage.js");
+          const parts = await loadParts(url);
+          if (turn !== this.loading) return;
+          (this.stage ??= new Stage(this.$refs.canvas)).show(parts, this.view);
+          this.solid = true;
+          this.render();
+          this.findCovered();
         }
       } catch (error) {
-        if (url === this.view.url) this.failure = `This item cannot be drawn: ${error.message}`;
+        if (turn === this.loading) this.failure = `This item cannot be drawn: ${error.message}`;
       }
-      if (url === this.view.url) this.ready = true;
-    },
-    async loadScan(url) {
-      const { THREE, GLTFLoader } = await import("nicegui-scene");
-      const file = await new GLTFLoader().loadAsync(url);
-      if (url !== this.view.url) return;
-      const stage = (this.stage ??= {
-        THREE,
-        renderer: new THREE.WebGLRenderer({ canvas: this.$refs.canvas, alpha: true }),
-        lens: new THREE.OrthographicCamera(),
-        lamp: new THREE.DirectionalLight(0xffffff, 2.2),
-        scene: new THREE.Scene().add(new THREE.AmbientLight(0xffffff, 0.9)),
-        materials: {},
-        parts: [],
-      });
-      // The file's colours are meant for the screen, so they pass through unconverted.
-      stage.renderer.outputColorSpace = THREE.LinearSRGBColorSpace;
-      for (const part of stage.parts) {
-        part.removeFromParent();
-        part.geometry.dispose();
-        part.material.map?.dispose();
-      }
-      stage.parts = [];
-      file.scene.traverse((part) => part.geometry && stage.parts.push(part));
-      stage.parts.forEach((part, number) => {
-        const { map } = part.material;
-        const vertexColors = "color" in part.geometry.attributes;
-        const flatShading = !this.view.smooth;
-        if (map) map.colorSpace = THREE.NoColorSpace;
-        if (part.isMesh) part.geometry.computeVertexNormals();
-        // Materials are kept, since each new one compiles its shaders again.
-        part.material = stage.materials[[number, part.type, !map, vertexColors, flatShading, this.view.lit]] ??= part.isMesh
-          ? new THREE.MeshLambertMaterial({ vertexColors, flatShading, side: THREE.DoubleSide })
-          : Object.assign(new THREE.PointsMaterial({ vertexColors, sizeAttenuation: false }), this.view.lit && LIT_CLOUD);
-        part.material.map = map;
-        part.material.color.setRGB(...(map || vertexColors ? [1, 1, 1] : [0.84, 0.8, 0.75]));
-      });
-      stage.scene.add(stage.lamp, ...stage.parts);
-      this.solid = true;
-      this.render();
-    },
-    paint() {
-      if (this.solid) this.frame ??= requestAnimationFrame(this.render);
+      await this.$nextTick();
+      if (turn !== this.loading) return;
+      [this.ready, this.hint] = [true, ""];
+      this.gate.update(this.view.answered, true);
     },
     render() {
       this.frame = null;
-      if (!this.solid) return;
-      const { THREE, renderer, lens, lamp, scene } = this.stage;
-      const { centre, axes, scale } = this.camera;
-      const [right, down, out] = axes.map((axis) => new THREE.Vector3(...axis));
-      const [x, y] = this.size.map((length) => length / 2 / scale);
-      const target = new THREE.Vector3(...along(centre, this.view.origin, -1));
-      const depth = this.view.extent + target.length();
-      Object.assign(lens, { left: -x, right: x, top: y, bottom: -y, near: 0, far: 2 * depth }).updateProjectionMatrix();
-      lens.position.copy(target).addScaledVector(out, depth);
-      lens.up.copy(down).negate();
-      lens.lookAt(target);
-      lamp.position.copy(out).addScaledVector(right, -0.35).addScaledVector(down, -0.45);
-      if (String(this.drawn) !== String((this.drawn = [...this.size, devicePixelRatio]))) {
-        renderer.setDrawingBufferSize(...this.drawn);
-      }
-      for (const part of this.stage.parts) part.material.size = Math.max(2, 1.7 * this.view.spacing * scale);
-      renderer.render(scene, lens);
-      clearTimeout(this.resting);
-      if (this.editable) this.resting = setTimeout(this.findCovered, 600);
-    },
-    hit(at) {
-      const { THREE, lens, parts } = this.stage;
-      const ray = new THREE.Raycaster();
-      ray.params.Points.threshold = Math.max(this.view.spacing, 3 / this.camera.scale);
-      ray.setFromCamera(new THREE.Vector2((2 * at[0]) / this.size[0] - 1, 1 - (2 * at[1]) / this.size[1]), lens);
-      const [first] = ray.intersectObjects(parts, false);
-      return first && along(first.point.toArray(), this.view.origin, 1);
+      if (this.solid) this.stage.render(this.camera);
     },
     findCovered() {
-      const faces = this.stage.parts.reduce((sum, part) => sum + (part.geometry.index?.count ?? Infinity) / 3, 0);
-      if (!this.solid || faces * this.others.length > MOST_RAY_TESTS) return;
-      const isCovered = ({ at, column }) => {
-        const front = this.hit(at);
-        return front && dot(along(front, this.view.points[column], -1), this.camera.axes[2]) > this.view.extent / 40;
-      };
-      this.covered = Object.fromEntries(this.others.map((mark) => [mark.column, isCovered(mark)]));
+      clearTimeout(this.resting);
+      this.resting = setTimeout(() => this.solid && (this.covered = this.stage.surface.hides(this.points, this.camera.axes)), 120);
     },
 
-    place(column, at) {
-      // A point that is dropped beside a scan has no depth, so it stays where it was.
-      const onScan = this.view.url && this.view.axes.length === 3;
-      const through = this.view.points[column] ?? undefined;
-      const position = this.ready && (onScan ? this.solid && this.hit(at) : this.lift(at, through));
-      if (position) this.$emit("place", { row: this.view.row, column, position });
-      else this.ghost = null;
-      if (this.solid) this.failure = position ? "" : "There is no surface at that place.";
+    send(name, details, leaves) {
+      const serial = this.gate.serial(leaves);
+      this.$emit(name, { ...details, seen: this.view.seen, picked: this.view.column, serial });
+      return serial;
     },
-    pointer(event) {
+    sendGhost() {
+      const ghost = this.ghost;
+      if (!ghost || ghost.serial) return;
+      if (ghost.from && !distance(ghost.from, ghost.position)) this.ghost = null;
+      else ghost.serial = this.send("place", ghost, ghost.column !== this.view.column);
+    },
+    // Put the ghost of a point at a position. A move that is not yet sent keeps its start.
+    carry(column, position) {
+      const going = this.ghost?.column === column && !this.ghost.serial;
+      this.ghost = { column, position, from: going ? this.ghost.from : this.points[column] };
+      this.hint = "";
+    },
+    command(key) {
+      if (key === "v") return (this.preview = !this.preview && Object.keys(this.view.offers).length > 0);
+      const kind = this.view.keys[key];
+      const run = () => (this.finishNudge(), this.send("command", { key }, true));
+      if (!this.gate.pass(kind, run) && !this.ready) this.hint = "Nothing was saved: wait until the item shows.";
+    },
+
+    at(event) {
       const box = this.$el.getBoundingClientRect();
       return [event.clientX - box.left, event.clientY - box.top];
     },
     wheel(event) {
-      this.zoom(Math.exp(-event.deltaY * (event.deltaMode ? 0.05 : 0.0015)), this.pointer(event));
+      this.camera = this.camera.zoomed(Math.exp(-event.deltaY * (event.deltaMode ? 0.05 : 0.0015)), this.at(event));
     },
     press(event) {
-      this.finishNudge();
-      const at = this.pointer(event);
-      const gap = (mark) => Math.hypot(...along(mark.at, at, -1)) - (mark.column === this.view.column ? 4 : 0);
-      const reachable = this.marks.filter((mark) => mark.at && !this.covered[mark.column] && gap(mark) < HIT_PIXELS);
-      const takes = this.editable && event.button === 0 && !event.shiftKey && !this.bare;
-      const mark = takes ? reachable.sort((a, b) => gap(a) - gap(b))[0] : null;
-      this.grip = { start: at, last: at, mark, row: this.view.row, button: event.button, moved: false };
+      const at = this.at(event);
+      const shown = this.editable && this.ready && !this.bare && !this.preview;
+      const edits = shown && event.button === 0 && !this.intent.dismisses(event);
+      const gap = (mark) => distance(mark.at, at) - (mark === this.focus ? 4 : 0);
+      const reachable = this.marks.filter((mark) => mark.at && (!mark.covered || mark === this.focus) && gap(mark) < HIT_PIXELS);
+      const mark = edits && !event.shiftKey ? reachable.sort((a, b) => gap(a) - gap(b))[0] : null;
+      const places = edits && this.gate.open && Boolean(this.focus);
+      this.pointers.press(event.pointerId, at, { mark, places, other: event.button !== 0 || event.shiftKey });
       this.$el.setPointerCapture(event.pointerId);
     },
-    drag(event) {
-      const grip = this.grip;
-      const at = this.pointer(event);
-      if (!grip || !(grip.moved ||= Math.hypot(...along(at, grip.start, -1)) > 3)) return;
-      const [x, y] = along(at, grip.last, -1);
-      const other = grip.button !== 0 || event.shiftKey;
-      grip.last = at;
-      if (grip.mark) {
-        this.ghost = { column: grip.mark.column, at: along(grip.mark.at, along(at, grip.start, -1), 1) };
-      } else if (this.camera.axes.length === 2) {
-        other ? this.turn(0, 1, -x / 200) : this.pan(x, y);
-      } else if (other) {
-        this.pan(x, y);
-      } else {
-        this.turn(0, 2, x / 160);
-        this.turn(1, 2, y / 160);
-      }
+    click({ mark, places, start }) {
+      if (mark) return mark.column === this.view.column || this.send("pick", { column: mark.column }, true);
+      if (!places) return;
+      const position = this.solid ? this.stage.hit(start, this.camera) : this.photo && this.onPhoto(this.camera.lift(start));
+      if (!position) return this.solid && (this.hint = "There is no surface at that place.");
+      this.carry(this.view.column, position);
+      this.sendGhost();
     },
-    release(event) {
-      const grip = this.grip;
-      this.grip = null;
-      if (!grip || !this.editable || grip.button !== 0 || grip.row !== this.view.row) return;
-      if (grip.mark && grip.moved && this.ghost) this.place(this.ghost.column, this.ghost.at);
-      else if (grip.mark) this.$emit("pick", { row: this.view.row, column: grip.mark.column });
-      else if (!grip.moved) this.place(this.view.column, this.pointer(event));
+    onPhoto(point) {
+      const size = [this.photo.naturalWidth, this.photo.naturalHeight];
+      return point.every((value, i) => value >= -0.5 && value <= size[i] - 0.5) && point;
+    },
+    drag({ mark, start, other }, at, step) {
+      if (mark) {
+        const [point, goal] = [this.points[mark.column], along(mark.at, minus(at, start), 1)];
+        this.carry(mark.column, this.solid ? this.stage.surface.walk(point, goal, this.camera) : this.camera.lift(goal, point));
+      } else if (other === (this.camera.axes.length === 3)) {
+        this.camera = this.camera.panned(step);
+      } else {
+        this.spin(step[0] / 160);
+        this.tilt(step[1] / 160);
+      }
     },
 
     // A run of arrow keys is one decision. It is sent after a pause, or before whatever the person does next.
-    nudge(step) {
-      const column = this.view.column;
-      this.ghost = { column, at: along(this.focus.at ?? this.size.map((length) => length / 2), step, 2) };
-      const ghost = this.ghost;
-      clearTimeout(this.nudging?.timer);
-      this.nudging = { ghost, row: this.view.row, timer: setTimeout(this.finishNudge, 400) };
+    nudge(direction) {
+      const [column, pixels] = [this.view.column, direction.map((value) => NUDGE_PIXELS * value)];
+      const point = this.points[column];
+      if (!point || this.preview || this.bare || this.pointers.grip) return;
+      const flat = () => this.camera.lift(along(this.camera.project(point), pixels, 1), point);
+      const position = this.solid ? this.stage.surface.nudge(point, pixels, this.camera) : flat();
+      if (position === point) return (this.hint = "The surface ends there, or is seen edge-on. Turn it to go on.");
+      this.carry(column, position);
+      clearTimeout(this.nudging);
+      this.nudging = setTimeout(this.finishNudge, NUDGE_PAUSE_MS);
     },
     finishNudge() {
-      const nudging = this.nudging;
-      this.nudging = null;
-      clearTimeout(nudging?.timer);
-      if (nudging?.row === this.view.row) this.place(nudging.ghost.column, nudging.ghost.at);
+      clearTimeout(this.nudging);
+      if (!this.pointers.grip) this.sendGhost();
     },
     key(event) {
-      if (event.target.closest?.(".q-field, .q-menu, .q-dialog") || event.altKey) return;
-      const step = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key];
-      const key = (event.ctrlKey || event.metaKey ? "ctrl+" : "") + event.key.toLowerCase();
-      const spin = (sign) => this.turn(0, this.camera.axes.length - 1, (sign * Math.PI) / 12);
-      const tilt = (sign) => this.camera.axes.length === 3 && this.turn(1, 2, (sign * Math.PI) / 12);
-      const local = {
-        "+": () => this.zoom(1.3), "=": () => this.zoom(1.3), "-": () => this.zoom(1 / 1.3),
-        q: () => spin(1), e: () => spin(-1), w: () => tilt(-1), s: () => tilt(1),
-        f: () => this.aim(!this.whole), h: () => (this.bare = !this.bare),
+      const key = this.intent.key(event);
+      const zoom = (factor) => (this.camera = this.camera.zoomed(factor));
+      const [arrow, turn] = [ARROWS[key?.replace("shift+", "")], Math.PI / 12];
+      const looking = {
+        "+": () => zoom(1.3), "=": () => zoom(1.3), "-": () => zoom(1 / 1.3),
+        q: () => this.spin(turn), e: () => this.spin(-turn), w: () => this.tilt(-turn), s: () => this.tilt(turn),
+        f: () => this.aim(!this.whole), h: () => (this.bare = !this.bare), v: () => this.command("v"),
+        "/": () => document.querySelector(".filter-item input, input.filter-item").focus(),
       }[key];
-      if (!step || event.shiftKey) this.finishNudge();
-      if (step) event.shiftKey ? this.pan(-40 * step[0], -40 * step[1]) : this.nudge(step);
-      else if (local) local();
-      else if (!this.view.keys.includes(key) || (key === "enter" && event.target.matches(":focus-visible"))) return;
-      else if (!event.repeat) this.$emit("command", { key });
+      if (arrow && event.shiftKey) this.camera = this.camera.panned(arrow.map((value) => -40 * value));
+      else if (arrow) this.gate.pass("nudge", () => this.nudge(arrow));
+      else if (looking) looking();
+      else if (!Object.hasOwn(this.view.keys, key)) return;
+      else if (!event.repeat) this.command(key);
       event.preventDefault();
       event.stopPropagation();
     },

@@ -1,8 +1,7 @@
 """The real command, driven in Chromium."""
 
 import http.client
-import subprocess
-import sys
+from contextlib import ExitStack
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -20,43 +19,13 @@ from facekit.io.runs.decisions import append_log, read_log
 from facekit.io.runs.reviewed import Reviewed
 from facekit.labels import Status
 from tests.pages import MARKUP, photo_transfer, scan_audit, written
-
-expect.set_options(timeout=60_000)
+from tests.review.driving import centre, drag, ready, reviewed, serving
 
 
 @pytest.fixture
 def serve():
-    servers = []
-
-    def start(folder):
-        command = [sys.executable, "-m", "facekit", "review", str(folder), "--browser=false"]
-        servers.append(server := subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
-        return server, server.stdout.readline().split()[-1]
-
-    yield start
-    for server in servers:
-        server.terminate()
-        server.communicate()
-
-
-def ready(tab, row):
-    expect(tab.locator(f".live[data-ready=true][data-row='{row}']")).to_be_visible()
-
-
-def centre(tab, selector):
-    box = tab.locator(f".live {selector}").bounding_box()
-    return np.array([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2])
-
-
-def reviewed(tab, count):
-    expect(tab.locator(".progress")).to_contain_text(f"{count} point")
-
-
-def drag(tab, start, end):
-    tab.mouse.move(*start)
-    tab.mouse.down()
-    tab.mouse.move(*end, steps=2)
-    tab.mouse.up()
+    with ExitStack() as servers:
+        yield lambda folder, *options: servers.enter_context(serving(folder, *options))
 
 
 @pytest.mark.parametrize("make", [photo_transfer, scan_audit])

@@ -8,7 +8,7 @@ import math
 import os
 import uuid
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -47,6 +47,11 @@ class Decision:
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds"))
 
+    @property
+    def action_id(self) -> str:
+        """The decisions that one action made share it, and are undone together."""
+        return self.id.partition("-")[0]
+
     def __post_init__(self) -> None:
         if self.action not in ACTIONS:
             raise ValueError(f"unknown action {self.action!r}")
@@ -54,6 +59,12 @@ class Decision:
             raise ValueError(f"the position does not fit the action {self.action!r}")
         if not all(map(math.isfinite, (*(self.position or ()), *(self.original or ())))):
             raise ValueError("a coordinate is not finite")
+
+
+def as_one_action(decisions: Sequence[Decision]) -> list[Decision]:
+    """Give each the id of the first, followed by its own number, and the first's time."""
+    first = decisions[0]
+    return [first, *(replace(d, id=f"{first.id}-{n}", time=first.time) for n, d in enumerate(decisions[1:], 1))]
 
 
 def read_log(folder: Path) -> list[Decision]:

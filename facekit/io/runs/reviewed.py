@@ -88,17 +88,21 @@ class Reviewed:
             undoes=undoes,
         )
 
-    def add(self, row: int, decision: Decision) -> None:
-        """Apply one more line of the log to the item that it was drafted for."""
-        kept = [earlier for earlier in self._standing[row] if earlier.id != decision.undoes]
-        self._standing[row] = kept if decision.action == "undo" else [*kept, decision]
+    def add(self, row: int, *decisions: Decision) -> None:
+        """Apply more lines of the log to the item that they were drafted for."""
+        undone = {decision.undoes for decision in decisions}
+        self._standing[row] = [
+            d for d in (*self._standing[row], *decisions) if d.action != "undo" and d.id not in undone
+        ]
         self._settle(row)
 
-    def latest(self) -> tuple[int, int] | None:
-        """The row and column of the newest decision that holds."""
+    def latest(self) -> tuple[int, dict[int, Decision]] | None:
+        """The row of the newest action that holds, and its decisions by column."""
         places = ((d.time, row, column) for row, held in self.applied.items() for column, d in held.items())
-        newest = max(places, default=None)
-        return newest[1:] if newest else None
+        if (newest := max(places, default=None)) is None:
+            return None
+        held = self.applied[row := newest[1]]
+        return row, {column: d for column, d in held.items() if d.action_id == held[newest[2]].action_id}
 
     def result(self) -> Result:
         """A copy that later decisions do not change. Its summary counts them, and lists the conflicts."""

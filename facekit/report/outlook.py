@@ -1,0 +1,49 @@
+"""From where a point of a scan is best seen."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facekit.labels import Item
+
+Floats = NDArray[np.float64]
+
+DIRECTIONS = 300
+MOST_VERTICES = 20_000
+NEIGHBOURS = 8  # so many of the nearest vertices are the spot's own place, and hide nothing
+OUTWARD, LEVEL = 0.4, 0.3  # radians of free view that are given up to look from outside, and not from above or below
+
+
+def up_axis(item: Item, vertices: Floats) -> Floats:
+    """(3,) z in a medical image's frame. Otherwise scanners put y up, unless the scan is clearly longer along z."""
+    extent = np.ptp(vertices, axis=0)
+    return np.eye(3)[2 if item.extra.get("_space") or extent[2] > 1.1 * extent[1] else 1]
+
+
+def facing(vertices: Floats, spot: Floats, up: Floats) -> Floats:
+    """Look at a spot, upright, along the widest cone that holds none of the surface's vertices (V, 3).
+
+    Normals are not used, since a file's winding may be reversed or mixed, and a point cloud has none.
+
+    Returns:
+        (3, 3) rows: the picture's right, its down, and the direction towards the viewer.
+    """
+    vertices = vertices[:: len(vertices) // MOST_VERTICES + 1]
+    foot = vertices[np.linalg.norm(vertices - spot, axis=1).argmin()]
+    distances = np.linalg.norm(vertices - foot, axis=1)
+    far = distances > np.sort(distances)[:NEIGHBOURS][-1]
+    rays = (vertices[far] - foot) / distances[far, None]
+    directions = _on_sphere(DIRECTIONS)
+    free = np.arccos((rays.astype(np.float32) @ directions.T.astype(np.float32)).max(0, initial=-1).clip(-1, 1))
+    outward = foot - vertices.mean(0)
+    outward /= np.linalg.norm(outward) or 1
+    out = directions[(free + OUTWARD * directions @ outward - LEVEL * (directions @ up) ** 2).argmax()]
+    right = np.cross(up, out)
+    right /= np.linalg.norm(right)
+    return np.stack([right, np.cross(right, out), out])
+
+
+def _on_sphere(count: int) -> Floats:
+    """(count, 3) evenly spread directions, on a Fibonacci spiral. None lies along an axis."""
+    steps = np.arange(count) + 0.5
+    z, angle = 1 - 2 * steps / count, np.pi * (1 + 5**0.5) * steps
+    return np.stack([np.sqrt(1 - z**2) * np.cos(angle), np.sqrt(1 - z**2) * np.sin(angle), z], 1)

@@ -1,0 +1,190 @@
+"""What one browser tab is on, and what its person can do there. It knows nothing of the page's elements."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facekit.io.runs.reviewed import Conflict
+from facekit.report.wording import counted, item_name, landmark_name
+from facekit.review.queue import ANY_STATUS, Filter
+from facekit.review.session import Session
+
+DONE = {"move": "placed", "accept": "accepted", "keep": "kept as given", "absent": "marked absent"}
+# The kinds of scripts/gate.js. All but `go` decide something about what the person sees.
+KEYS = dict.fromkeys(["a", "enter"], "confirm") | dict.fromkeys(["shift+a", "g", "k", "x", "r"], "decide")
+KEYS |= dict.fromkeys(["u", "ctrl+z", "n", "p", ",", ".", "i", "o"], "go")
+
+
+class Tab:
+    """A request names the state and the point that the person saw, and is refused if either has changed.
+
+    Attributes:
+        column: The picked landmark; None when the queue is done, so that no key decides anything.
+        aims: Counts the times that the camera should turn to the picked point.
+        stay: Finish an item's doubtful points before going to another.
+        raters: Show the other markups' marks.
+        message: What became of the last request; `failed` if nothing was saved.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self.session, self.labels = session, session.labels
+        self.filter = Filter() if session.queue.head(Filter(), 1)[1] else Filter(status=ANY_STATUS)
+        self.skipped = np.zeros(self.labels.status.shape, dtype=bool)
+        self.row, self.aims = 0, 0
+        self.column: int | None = None
+        self.stay, self.raters = session.reviewed.base.ranking is not None, False
+        self.visited: list[tuple[int, int]] = []
+        self.message, self.failed = "", False
+        self._moves: Counter[int] = Counter()
+        self._undos = len(session.undone)
+        self.advance(may_stay=False)
+
+    @property
+    def seen(self) -> str:
+        """Names the item and its state. This tab's own moves leave it alone, since the screen shows them at once."""
+        return f"{self.row}:{self.session.changes[self.row] - self._moves[self.row]}"
+
+    def command(self, key: str, seen: str, picked: int | None) -> None:
+        if KEYS[key] == "go":
+            steps = {"n": self.skip, "p": self.back, ",": partial(self.step, -1), ".": partial(self.step, 1)}
+            switches = {"i": partial(self._switch, "stay"), "o": partial(self._switch, "raters")}
+            (steps | switches).get(key, self.undo)()
+        elif picked is not None and self._as_seen(seen, picked):
+            deciding: dict[str, Callable[[int], None]] = {
+                "shift+a": lambda _: self._accept_together(self.session.offers(self.row)),
+                "g": lambda column: self._accept_together(self.session.part(self.row, column)),
+                "k": self._keep,
+                "x": lambda column: self._decide("absent", {column: None}),
+                "r": self._repeat,
+            }
+            deciding.get(key, self._accept)(picked)
+
+    def place(self, column: int, position: NDArray[np.float64], seen: str, picked: int | None) -> None:
+        """The person stays on the item, to see the other points follow."""
+        if self._as_seen(seen, picked if column == picked else self.column):
+            digits = 5 - int(np.ceil(np.log10(self.session.queue.sizes[self.row])))
+            self._moves[self.row] += self._record("move", {column: position.round(digits)})
+            self.go(self.row, column, aim=False)
+
+    def pick(self, column: int, seen: str) -> None:
+        if seen == self.seen:
+            self.go(self.row, column, aim=False)
+
+    def go(self, row: int, column: int | None, aim: bool = True, remember: bool = True) -> None:
+        if remember and self.column is not None and (row, column) != (self.row, self.column):
+            self.visited.append((self.row, self.column))
+        self.row, self.column, self.aims = row, column, self.aims + aim
+
+    def advance(self, may_stay: bool = True) -> None:
+        """Go to the item's next doubtful point, or else to the head of the queue."""
+        queue = self.session.queue
+        if may_stay and self.stay and (column := queue.next_in(self.row, self.filter, self.skipped)) is not None:
+            self.go(self.row, column)
+        elif entries := queue.head(self.filter, 1, self.skipped)[0]:
+            self.go(entries[0].row, entries[0].column)
+        else:
+            self.go(self.row, None, aim=False)
+
+    def skip(self) -> None:
+        if self.column is not None:
+            self.skipped[self.row, self.column] = True
+        self.advance()
+
+    def back(self) -> None:
+        if self.visited:
+            self.skipped[self.visited[-1]] = False
+            self.go(*self.visited.pop(), remember=False)
+
+    def step(self, by: int) -> None:
+        self.go(self.row, 0 if self.column is None else (self.column + by) % len(self.labels.scheme))
+
+    def set_filter(self, **changes: Any) -> None:
+        if (chosen := replace(self.filter, **changes)) != self.filter:
+            self.filter = chosen
+            self.skipped[:] = False
+            self.advance(may_stay=False)
+
+    def undo(self) -> None:
+        if undone := self._write(self.session.undo):
+            row, column = undone
+            self._say(f"Saved: undid {self._describe(row, self.session.undone[-1][1])}")
+            self.go(row, column, aim=undone != (self.row, self.column))
+            self.follow()
+
+    def follow(self) -> None:
+        """Put back into this tab's queue what any tab has undone."""
+        returned, self._undos = self.session.undone[self._undos :], len(self.session.undone)
+        for row, columns in returned:
+            self.skipped[row, columns] = False
+        if returned and self.column is None:
+            self.advance()
+
+    def conflict(self) -> Conflict | None:
+        return None if self.column is None else self.session.reviewed.conflicts.get(self.row, {}).get(self.column)
+
+    def _switch(self, name: str) -> None:
+        setattr(self, name, not getattr(self, name))
+
+    def _as_seen(self, seen: str, picked: int | None) -> bool:
+        if not (same := (seen, picked) == (self.seen, self.column)):
+            self._say("NOT saved: the point changed before your decision arrived. Look again.", failed=True)
+        return same
+
+    def _accept(self, column: int) -> None:
+        position = self.session.proposal(self.row, column)
+        if column in self.session.reviewed.applied.get(self.row, {}) or np.isnan(position).any():
+            self.skip()
+        else:
+            self._decide("accept", {column: position})
+
+    def _accept_together(self, offers: Mapping[int, NDArray[np.float64]]) -> None:
+        if offers:
+            self._decide("accept", offers)
+
+    def _keep(self, column: int) -> None:
+        if original := self.session.reviewed.original(self.row, column):
+            self._decide("keep", {column: np.array(original)})
+
+    def _repeat(self, column: int) -> None:
+        """Make a decision that is in conflict again, on the input as it is now."""
+        if conflict := self.conflict():
+            if (position := conflict.decision.position) is None:
+                self._decide("absent", {column: None})
+            elif len(position) == self.labels.dimension:
+                self._decide("move", {column: np.array(position)})
+
+    def _decide(self, action: str, positions: Mapping[int, NDArray[np.float64] | None]) -> None:
+        if self._record(action, positions):
+            self.skipped[self.row, list(positions)] = True
+            self.advance()
+
+    def _record(self, action: str, positions: Mapping[int, NDArray[np.float64] | None]) -> bool:
+        before = self.labels.points[self.row].copy()
+        if not self._write(partial(self.session.decide_together, action, self.row, positions)):
+            return False
+        lengths = [math.dist(before[column], new) for column, new in positions.items() if new is not None]
+        longest = max(filter(math.isfinite, lengths), default=0)
+        moved = f", moved by {'up to ' * (len(positions) > 1)}{self.session.length(self.row, longest)}"
+        self._say(f"Saved: {self._describe(self.row, list(positions))} {DONE[action]}{moved * bool(longest)}")
+        return True
+
+    def _write[Outcome](self, change: Callable[[], Outcome]) -> Outcome | None:
+        """Nothing is confirmed, and nothing changes, unless the log took it."""
+        try:
+            return change()
+        except OSError as error:
+            self._say(f"NOT saved: {error}", failed=True)
+            return None
+
+    def _say(self, message: str, failed: bool = False) -> None:
+        self.message, self.failed = message, failed
+
+    def _describe(self, row: int, columns: list[int]) -> str:
+        what = counted(len(columns), "point") if columns[1:] else landmark_name(self.labels.scheme.names[columns[0]])
+        return f"{what} on {item_name(self.labels.items[row])}"

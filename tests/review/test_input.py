@@ -1,0 +1,240 @@
+"""Ordinary input saves only what the person meant: in real browsers, also on a slow connection."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+import trimesh
+from playwright.sync_api import expect
+
+from facekit.io.runs.decisions import read_log
+from facekit.io.runs.result import Result, Suspects
+from facekit.labels import Item, LabelSet, Scheme
+from tests.pages import photo_transfer, summary, written
+from tests.review.driving import centre, drag, ready, serving
+
+# Half of the delay lies on the way to the server, and half on the way back. `held` keeps a scan from loading.
+SLOW = """
+const { send } = WebSocket.prototype, { set } = Object.getOwnPropertyDescriptor(WebSocket.prototype, "onmessage");
+const late = (run) => %d ? setTimeout(run, %d / 2) : run();
+WebSocket.prototype.send = function (data) { late(() => send.call(this, data)); };
+Object.defineProperty(WebSocket.prototype, "onmessage", { set(on) { set.call(this, (e) => late(() => on(e))); } });
+const load = fetch;
+window.fetch = async (...request) => (await window.held, load(...request));
+"""
+BALLS = [(0, 0, 0), (100, 0, 0)]
+RADIUS = 30
+
+
+def two_balls(folder):
+    """The worst point lies on a ball, and faces another one. The second item's is 6 off; the third has no scan."""
+    balls = [trimesh.creation.icosphere(3, RADIUS).apply_translation(middle) for middle in BALLS]
+    trimesh.util.concatenate(balls).export(folder / "balls.ply")
+    points = np.tile([(RADIUS, 0.0, 0), (-RADIUS, 0, 0), (100, RADIUS, 0), (100, 0, RADIUS)], (3, 1, 1))
+    points[1, 0, 0] += 6
+    items = [Item(name, folder / f"{file}.ply") for name, file in zip("abc", ("balls", "balls", "lost"), strict=True)]
+    labels, score = LabelSet.build(Scheme(tuple("pqrs")), items, points), np.outer([3.0, 2, 1], [1, 0, 0, 0])
+    ranking = Suspects(score, np.where(score > 0, "slip", "ok").astype(object), points)
+    return Result(folder / "run", labels, points, summary("audit", labels), ranking)
+
+
+class Person:
+    """A tab on a run. Each test goes on where the last one stopped, which saves loading the page."""
+
+    def __init__(self, context, result, address):
+        self.context, self.result, self.address, self.read = context, result, address, 0
+        self.tab = self.new_tab()
+        self.saved()
+
+    def new_tab(self):
+        (tab := self.context.new_page()).goto(self.address)
+        expect(tab.locator(".live[data-ready=true]")).to_be_visible()
+        return tab
+
+    def press(self, *keys):
+        for key in keys:
+            self.tab.keyboard.press(key)
+
+    def saved(self):
+        """What the log has gained. A switch is flipped and awaited, so the server has answered all that came before."""
+        switch = self.tab.locator(".key-i")
+        for _ in range(2):
+            flipped = "false" if switch.get_attribute("aria-pressed") == "true" else "true"
+            self.press("i")
+            expect(switch).to_have_attribute("aria-pressed", flipped)
+        expect(self.tab.locator(".live[data-ready=true]")).to_be_visible()
+        log = read_log(self.result.folder)
+        new, self.read = log[self.read :], len(log)
+        return new
+
+    def point(self):
+        row, column = (int(self.tab.locator(".live").get_attribute(f"data-{name}")) for name in ("row", "column"))
+        return self.result.labels.items[row].id, self.result.labels.scheme.names[column]
+
+    def search(self, name):
+        self.tab.locator(".q-field.filter-item input").fill(name)
+        self.press("Enter")
+        expect(self.tab.locator(".q-field--focused")).to_have_count(0)
+
+
+@pytest.fixture(scope="module", params=[("chromium", 0), ("chromium", 200), ("firefox", 200)], ids=str)
+def context(request, playwright_driver, browser):
+    name, delay = request.param
+    if name == "firefox":
+        if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("No firefox on PATH.")
+        browser = playwright_driver.firefox.launch(channel="moz-firefox", executable_path=program)
+    context, errors = browser.new_context(viewport={"width": 1100, "height": 640}), []
+    context.set_default_timeout(90_000)
+    context.add_init_script(f"{{ {SLOW % (delay, delay)} }}")
+    context.on("weberror", lambda event: errors.append(event.error.message))
+    yield context
+    (browser if name == "firefox" else context).close()
+    assert not errors
+
+
+@pytest.fixture(scope="module")
+def photo_run(tmp_path_factory):
+    with serving((result := written(photo_transfer(tmp_path_factory.mktemp("photos"), 8))).folder) as (_, address):
+        yield result, address
+
+
+@pytest.fixture(scope="module")
+def scan_run(tmp_path_factory):
+    with serving((result := written(two_balls(tmp_path_factory.mktemp("scans")))).folder) as (_, address):
+        yield result, address
+
+
+@pytest.fixture(scope="module")
+def photos(context, photo_run):
+    return Person(context, *photo_run)
+
+
+@pytest.fixture(scope="module")
+def scans(context, scan_run):
+    person = Person(context, *scan_run)
+    if not person.tab.evaluate("Boolean(document.createElement('canvas').getContext('webgl2'))"):
+        pytest.skip("This browser has no WebGL here.")
+    return person
+
+
+def named(decisions):
+    return [(decision.action, decision.item, decision.landmark) for decision in decisions]
+
+
+def test_enter_does_not_repeat_a_clicked_button(photos):
+    first = photos.point()
+    photos.tab.locator(".key-x").click()
+    assert named(photos.saved()) == [("absent", *first)]
+    photos.tab.locator(".key-n").click()
+    photos.saved()
+    second = photos.point()
+    photos.tab.locator(".key-x").click()
+    photos.press("ArrowLeft", "Enter")
+    absent, move = photos.saved()
+    assert named([absent]) == [("absent", *second)] and move.action == "move"
+    assert len({second, (move.item, move.landmark), photos.point()}) == 3
+
+
+@pytest.mark.parametrize(("key", "action"), [("a", "accept"), ("x", "absent")])
+def test_a_double_click_is_one_decision(photos, key, action):
+    point = photos.point()
+    photos.tab.locator(f".key-{key}").dblclick(delay=60)
+    assert named(photos.saved()) == [(action, *point)]
+
+
+def test_an_arrow_straight_after_accepting_moves_the_next_point(photos):
+    point = photos.point()
+    photos.press("a", "ArrowRight", "ArrowRight")
+    accept, move = photos.saved()
+    assert named([accept, move]) == [("accept", *point), ("move", *photos.point())] and photos.point() != point
+    expect(photos.tab.locator(".message")).to_contain_text(" px")
+
+
+def test_a_click_that_closes_a_filter_or_misses_the_photo_places_nothing(photos):
+    photos.press("n")
+    photos.saved()
+    photos.press(*"-" * 8)
+    box = photos.tab.locator(".live").bounding_box()
+    photos.tab.mouse.click(box["x"] + 5, box["y"] + 5)
+    photos.press("f")
+    place = centre(photos.tab, "image")
+    photos.tab.locator(".q-field.filter-status").click()
+    expect(photos.tab.locator(".q-menu")).to_be_visible()
+    photos.tab.keyboard.down("Shift")
+    photos.tab.mouse.click(*place)
+    expect(photos.tab.locator(".q-menu, .q-field--focused")).to_have_count(0)
+    photos.tab.keyboard.up("Shift")
+    assert not photos.saved()
+    photos.tab.keyboard.down("Shift")
+    photos.tab.mouse.click(*place)
+    photos.tab.keyboard.up("Shift")
+    assert named(photos.saved()) == [("move", *photos.point())]
+
+
+def test_with_an_empty_queue_no_key_decides(photos):
+    photos.search("no such name")
+    expect(photos.tab.locator(".waiting")).to_have_text("No point is left here.")
+    photos.press("a", "x", "k", "Shift+A", "ArrowLeft", "Enter")
+    photos.tab.mouse.click(*centre(photos.tab, "image"))
+    assert not photos.saved()
+    photos.search("")
+    expect(photos.tab.locator(".live .focus")).to_be_visible()
+
+
+def test_what_another_tab_undoes_returns_to_both_queues(photos):
+    other, item = photos.new_tab(), photos.point()[0]
+    photos.search(item)
+    expect(photos.tab.locator(".entry:visible")).to_have_count(1)
+    photos.saved()
+    before = [tab.locator(".waiting").inner_text() for tab in (photos.tab, other)]
+    photos.press("Shift+A")
+    expect(photos.tab.locator(".waiting")).to_have_text("No point is left here.")
+    other.keyboard.press("u")
+    for tab, text in zip((photos.tab, other), before, strict=True):
+        expect(tab.locator(".waiting")).to_have_text(text)
+    actions = [decision.action for decision in photos.saved()]
+    assert actions.count("accept") == actions.count("undo") == int(before[0].split()[0]) and photos.point()[0] == item
+    other.close()
+
+
+def test_a_nudge_or_a_drag_stays_on_its_own_surface_behind_another(scans):
+    ready(scans.tab, 0)
+    expect(scans.tab.locator(".live .focus:not(.covered)")).to_be_visible()
+    scans.tab.evaluate(
+        """() => { const viewer = getElement(document.querySelector(".live"));
+                   viewer.camera = viewer.camera.with({ axes: [[0, 0, -1], [0, -1, 0], [1, 0, 0]] }); }"""
+    )
+    expect(scans.tab.locator(".live .focus.covered")).to_be_visible()
+    start = centre(scans.tab, ".focus")
+    scans.press("ArrowLeft")
+    nudged = np.array(scans.saved()[0].position)
+    np.testing.assert_allclose(centre(scans.tab, ".focus") - start, (-2, 0), atol=0.3)
+    assert 0.2 < np.linalg.norm(nudged - (RADIUS, 0, 0)) < 1
+    drag(scans.tab, start, start + (30, 40))
+    assert np.linalg.norm(scans.saved()[0].position) == pytest.approx(RADIUS, abs=0.3)
+    np.testing.assert_allclose(centre(scans.tab, ".focus") - start, (28, 40), atol=1)
+    scans.press("u", "u")
+    assert len(scans.saved()) == 2
+
+
+def test_a_scan_that_is_loading_or_missing_takes_no_decision(scans):
+    scans.tab.evaluate("() => { window.held = new Promise((done) => (window.release = done)); }")
+    scans.press("n")
+    expect(scans.tab.locator(".live[data-row='1'][data-ready=false]")).to_be_visible()
+    beside = centre(scans.tab, ".focus") + 40
+    scans.tab.mouse.click(*beside)
+    scans.press("a", "x")
+    scans.tab.evaluate("window.release()")
+    assert not scans.saved()
+
+    # A label that lies off the surface is not thrown onto it.
+    scans.press("ArrowUp", "u")
+    move, _ = scans.saved()
+    assert 0.2 < np.linalg.norm(np.subtract(move.position, move.original)) < 1
+
+    scans.press("n")
+    ready(scans.tab, 2)
+    scans.tab.mouse.click(*beside)
+    assert not scans.saved()
