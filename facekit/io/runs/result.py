@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,17 +33,22 @@ class Suspects:
     reason: NDArray[np.object_]
     suggested: NDArray[np.float64]
 
-    @property
+    @cached_property
     def unchecked(self) -> NDArray[np.bool_]:
         """(N, L) True for the labels on which the job has no opinion."""
         return np.isfinite(self.score) & (self.reason == Reason.UNCHECKED)
 
-    @property
+    @cached_property
+    def checked(self) -> NDArray[np.bool_]:
+        """(N, L) True for the labels that the job judged."""
+        return np.isfinite(self.score) & ~self.unchecked
+
+    @cached_property
     def kept(self) -> NDArray[np.bool_]:
         """(N, L) True for the labels that stand out and may well be right, so that a person should look."""
         return np.isfinite(self.score) & np.isin(self.reason, KEPT)
 
-    @property
+    @cached_property
     def wrong(self) -> NDArray[np.bool_]:
         """(N, L) True where the job names a fault."""
         return np.isfinite(self.score) & np.isin(self.reason, FAULTS)
@@ -119,7 +125,7 @@ class Result:
         reviewed = [f"{_counted(decided, 'point was', 'points were')} reviewed"] if decided else []
         if self.ranking is None:
             return [f"{_counted(counts['points']['estimated'], 'point is', 'points are')} estimated", *reviewed]
-        checked = int((np.isfinite(self.ranking.score) & ~self.ranking.unchecked).sum())
+        checked = int(self.ranking.checked.sum())
         if not checked:
             return [f"None of the {_counted(int(self.ranking.unchecked.sum()), 'label')} could be checked", *reviewed]
         wrong, of = counts["suspects"] - counts["repaired"], _counted(checked, "checked label")
