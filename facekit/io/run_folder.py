@@ -25,7 +25,7 @@ from facekit.io.runs.reviewed import Reviewed
 from facekit.io.runs.rounding import only_rounded
 from facekit.io.runs.unreviewed import UNREVIEWED, without_decisions
 from facekit.io.runs.work_folder import SUMMARY
-from facekit.labels import STATUS_NAMES, Item, LabelSet, Scheme, Status, Visibility
+from facekit.labels import STATUS_NAMES, Item, LabelSet, ObjectClass, Scheme, Status, Visibility
 from facekit.options.reading import ReadOptions
 
 if TYPE_CHECKING:
@@ -68,6 +68,7 @@ def write_result(result: Result, folder: Path) -> None:
     labels, home = result.labels, result.folder.resolve()
     items = [[*i.key, i.media and relative(i.media, home), i.stored_frame, _readers_notes(i)] for i in labels.items]
     record = {"format_version": FORMAT_VERSION, "dimension": labels.dimension, "scheme": asdict(labels.scheme)}
+    record |= {"classes": [asdict(kind) for kind in labels.object_classes]} if labels.classes else {}
     _write_json(record | {"items": items, "tables": [*result.tables]}, folder / "run.json")
     write_summary(result.counted().summary, folder)
 
@@ -161,6 +162,8 @@ def _read(folder: Path, options: ReadOptions) -> tuple[LabelSet, NDArray[np.floa
             item = replace(item, id=row[0], rater=row[1], trial=row[2], media=media, stored_frame=row[4], extra=extra)
         items.append(unpacked_again(item))
     labels = replace(labels.in_scheme(scheme), items=tuple(items), origin=folder)
+    if record["dimension"] == 3 and "classes" in record:  # A table holds only their names.
+        labels = replace(labels, classes=tuple(map(ObjectClass.from_dict, record["classes"])))
 
     column = Columns(read_csv(folder / "points.csv"), labels)
     names = column.text("status")

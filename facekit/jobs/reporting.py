@@ -13,6 +13,7 @@ from facekit.io.runs.reviewed import Reviewed
 from facekit.io.runs.unreviewed import write_unreviewed
 from facekit.labels import LabelSet
 from facekit.metrics.errors import aligned, matching_rows
+from facekit.metrics.shape_change import with_shape_change
 from facekit.options.consistency import ConsistencyOptions
 from facekit.options.jobs import JobOptions
 from facekit.options.reading import ReadOptions
@@ -20,7 +21,8 @@ from facekit.report.page import write_report
 
 
 def measured_again(result: Result) -> Result:
-    """An audit's figures on replicates, raters and other sets, for the labels as a review has left them."""
+    """A correction's figures on shape, or an audit's on consistency, for the labels as a review has left them."""
+    result = with_shape_change(result)
     summary = dict(result.summary)
     if not summary.keys() & {"replicates", "agreement", "comparison"}:
         return result
@@ -66,7 +68,7 @@ class Reporting:
         new = [decision for decision in self.carried.values() if decision.id not in present]
         append_log(self.out, new)
         if not log and not new:
-            return result.counted()
+            return with_shape_change(result.counted())
         reviewed = Reviewed(result, log + new).result()
         write_unreviewed(result.labels, [reviewed.labels], draft)
         return measured_again(reviewed)

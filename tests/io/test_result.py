@@ -29,12 +29,12 @@ def test_the_last_line_counts_faults_unusual_labels_and_unchecked_ones_apart(tmp
     result.ranking.reason[2, 0], result.ranking.reason[3] = Reason.UNUSUAL_ANATOMY, Reason.UNCHECKED
     points = result.labels.points.copy()
     points[0, 0] = result.ranking.suggested[0, 0]
-    assert finding(replace(result, labels=replace(result.labels, points=points))) == (
+    assert finding(replace(result, labels=replace(result.labels, points=points), ranking=replace(result.ranking))) == (
         "1 of 33 checked labels looked wrong and was moved; 1 more looks wrong; "
         "1 unusual one is listed for a person; 11 labels were not checked"
     )
     result.ranking.reason[:] = Reason.UNCHECKED
-    assert finding(result) == "None of the 44 labels could be checked"
+    assert finding(replace(result, ranking=replace(result.ranking))) == "None of the 44 labels could be checked"
 
 
 SAVED = {
