@@ -16,9 +16,9 @@ from facekit.io.label_formats.coco import read_coco, write_coco
 from facekit.io.label_formats.format import relative
 from facekit.io.label_formats.table import read_table, write_table
 from facekit.io.media.archives import unpacked_again
+from facekit.io.runs.contents import DIGESTS
 from facekit.io.runs.decisions import read_log
 from facekit.io.runs.journal import require_whole
-from facekit.io.runs.listing import DIGESTS
 from facekit.io.runs.long_table import Columns, axes, long_table
 from facekit.io.runs.result import Result, Suspects
 from facekit.io.runs.reviewed import Reviewed

@@ -52,7 +52,9 @@ class Exports:
 
 
 def _own_fields(options: ExportOptions) -> ExportOptions:
-    return ExportOptions(**{name: getattr(options, name) for name in vars(ExportOptions())})
+    """A config.yaml may spell out a validation share of 0, which asks for no export."""
+    own = ExportOptions(**{name: getattr(options, name) for name in vars(ExportOptions())})
+    return replace(own, val_share=own.val_share or ExportOptions.val_share)
 
 
 def files_of(sets: Sequence[LabelSet]) -> set[Path]:

@@ -79,7 +79,7 @@ class Run:
     def timed(self, stage: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
-        self.timings[stage] = round(time.perf_counter() - start, 2)
+        self.timings[stage] = round(self.timings.get(stage, 0) + time.perf_counter() - start, 2)
 
     def log(self, settings: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
         """Put the settings beside the results in TensorBoard's HPARAMS tab."""

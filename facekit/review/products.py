@@ -10,7 +10,8 @@ from facekit.io.export.write import export
 from facekit.io.formats import read_labels
 from facekit.io.label_formats.registry import FORMATS
 from facekit.io.run_folder import write_tables
-from facekit.io.runs.listing import Listing, files_in
+from facekit.io.runs.contents import files_in
+from facekit.io.runs.listing import Listing
 from facekit.io.runs.moving import refuse_obstacles
 from facekit.io.runs.result import Result, quoted
 from facekit.jobs.reporting import measured_again

@@ -12,8 +12,8 @@ import facekit
 from facekit.errors import InputError
 from facekit.io.formats import read_labels
 from facekit.io.label_formats.coco import write_coco
+from facekit.io.runs.contents import files_in
 from facekit.io.runs.journal import JOURNAL
-from facekit.io.runs.listing import files_in
 from facekit.io.runs.output import Output, generating
 from tests.label_files import faces
 

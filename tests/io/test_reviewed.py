@@ -60,7 +60,7 @@ def test_a_changed_input_is_a_conflict_and_is_left_alone(tmp_path, change):
     elif change == "scan":
         result.labels.items[0].media.write_bytes(result.labels.items[1].media.read_bytes())
     else:
-        result = replace(result, labels=result.labels.select([1, 2]), old_points=result.old_points[1:3])
+        result = replace(result, labels=result.labels.select([1, 2]), old_points=result.old_points[1:3], ranking=None)
     assert [change in cause for cause in causes(result, log)] == [True]
     assert (Reviewed(result, log).labels.points == result.labels.points).all()
 

@@ -15,8 +15,8 @@ import facekit
 from facekit.cli.main import main
 from facekit.downstream.train_detector import train
 from facekit.errors import InputError
+from facekit.io.runs.contents import files_in
 from facekit.io.runs.journal import JOURNAL
-from facekit.io.runs.listing import files_in
 from facekit.jobs import demo, methods
 from facekit.review.session import Session
 from facekit.synthetic import write_photos

@@ -212,7 +212,7 @@ def test_a_nudge_or_a_drag_stays_on_its_own_surface_behind_another(scans):
     nudged = np.array(scans.saved()[0].position)
     np.testing.assert_allclose(centre(scans.tab, ".focus") - start, (-2, 0), atol=0.3)
     assert 0.2 < np.linalg.norm(nudged - (RADIUS, 0, 0)) < 1
-    drag(scans.tab, start, start + (30, 40))
+    drag(scans.tab, start, np.add(start, (30, 40)))
     assert np.linalg.norm(scans.saved()[0].position) == pytest.approx(RADIUS, abs=0.3)
     np.testing.assert_allclose(centre(scans.tab, ".focus") - start, (28, 40), atol=1)
     scans.press("u", "u")

@@ -1,5 +1,6 @@
 """What a review writes into a run folder beside its log."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,8 @@ from facekit.io.label_formats.table import write_table
 from facekit.io.run_folder import read_result
 from facekit.io.runs.journal import JOURNAL
 from facekit.io.runs.output import Output
-from facekit.labels import Item, LabelSet, Scheme
+from facekit.labels import Item, LabelSet, ObjectClass, Scheme
+from facekit.labels.classes import with_absent
 from facekit.review.session import Session
 from tests.io.test_output import Killed, contents, killed_at
 from tests.pages import scan_audit, written
@@ -98,3 +100,42 @@ def test_the_summary_and_the_raters_tables_follow_a_review(tmp_path):
         assert summary["agreement"] == read_result(expected.folder).summary["agreement"]
         for name in expected.tables.keys() - {"noise"}:
             assert (folder / f"{name}.csv").read_text() == (expected.folder / f"{name}.csv").read_text()
+
+
+def test_ras_labels_go_back_out_as_ras_after_a_review(tmp_path):
+    result, given = scan_audit(tmp_path), tmp_path / "given"
+    given.mkdir()
+    ras = result.labels.points * (-1, -1, 1)
+    for row, item in enumerate(result.labels.items):
+        (given / f"s{row}.ply").write_bytes(item.media.read_bytes())
+        rows = [f"{n},{x},{y},{z},0,0,0,1,1,1,0,point {n}x,," for n, (x, y, z) in enumerate(ras[row])]
+        (given / f"s{row}.fcsv").write_text("\n".join(["# CoordinateSystem = RAS", *rows]))
+    labels = read_labels(given)
+    np.testing.assert_allclose(labels.points, result.labels.points)
+    run = written(replace(result, labels=labels), to="fcsv").folder
+    ras[0, 1] = -30, -2, 3
+    review(run, 30)
+    facekit.convert(run, tmp_path / "converted", to="fcsv")
+    for folder in (run / "fcsv", tmp_path / "converted"):
+        lines = (folder / "s0.fcsv").read_text().splitlines()
+        assert "# CoordinateSystem = RAS" in lines
+        np.testing.assert_allclose(np.loadtxt(lines, delimiter=",", usecols=(1, 2, 3)), ras[0])
+
+
+def test_a_run_of_scans_keeps_its_classes(tmp_path):
+    result = scan_audit(tmp_path)
+    names, kinds = result.labels.scheme.names, ("skull", "jaw", "skull", "jaw")
+    skull = ObjectClass("skull", Scheme(names, mirror=(names[1:3],)), skeleton=(names[:2],))
+    classes = (skull, ObjectClass("jaw", Scheme(names[::-1])), ObjectClass("tooth"))
+    items = tuple(replace(item, object_class=kind) for item, kind in zip(result.labels.items, kinds, strict=True))
+    run = written(replace(result, labels=with_absent(replace(result.labels, items=items, classes=classes)))).folder
+    review(run, 30)
+    assert read_labels(run).object_classes == classes
+
+
+def test_the_figures_on_shape_follow_a_review(tmp_path):
+    result = scan_audit(tmp_path)
+    run = written(replace(result, summary=result.summary | {"job": "correct"})).folder
+    review(run, 300)
+    variance = json.loads((run / "summary.json").read_text())["shape_change"]["procrustes_variance"]
+    assert variance["after"] > 2 * variance["before"] > 0

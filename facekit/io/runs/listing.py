@@ -6,13 +6,13 @@ import os
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from pathlib import Path, PurePath
-from typing import Any
 
 from facekit.io.digests import file_digest
+from facekit.io.runs.contents import DIGESTS, files_in, read_summary
 from facekit.io.runs.journal import Journal
+from facekit.io.runs.unlisted import presumed_files
 from facekit.io.runs.work_folder import SUMMARY
 
-DIGESTS = "digests"
 BLANK = b"0" * 64  # stands for the summary's own digest while that is computed
 
 
@@ -68,12 +68,6 @@ def top(name: str) -> str:
     return name.partition("/")[0]
 
 
-def files_in(folder: Path) -> list[str]:
-    """The paths from `folder` of all that is not a folder, links included."""
-    walked = ((parent.relative_to(folder), files) for parent, _, files in folder.walk())
-    return sorted((parent / name).as_posix() for parent, files in walked for name in files)
-
-
 def seal(draft: Path, others: Mapping[str, str] | None = None, merged: str = "") -> dict[str, str]:
     """Add the list of a draft's files to its summary, and to those of the exports in it.
 
@@ -97,21 +91,9 @@ def seal(draft: Path, others: Mapping[str, str] | None = None, merged: str = "")
     return digests | {SUMMARY: hashlib.sha256(data).hexdigest()}
 
 
-def read_summary(folder: Path) -> dict[str, Any] | None:
-    """The folder's summary.json, if facekit wrote it."""
-    try:
-        summary = json.loads((folder / SUMMARY).read_bytes()) if (folder / SUMMARY).is_file() else None
-    except ValueError:
-        return None
-    ours = isinstance(summary, dict) and "format_version" in summary and isinstance(summary.get("files"), list)
-    return summary if ours else None
-
-
 def _listed(folder: Path, journal: Journal | None) -> dict[str, list[str]]:
     summary = read_summary(folder)
     if summary is None or not isinstance(summary.get(DIGESTS), dict):
-        from facekit.io.runs.unlisted import presumed_files
-
         found = presumed_files(folder, summary, journal).items()
         return {name: [State.PRESUMED + file_digest(folder / name) if same else State.CHANGED] for name, same in found}
     data, own = (folder / SUMMARY).read_bytes(), str(summary[DIGESTS].get(SUMMARY))

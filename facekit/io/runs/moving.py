@@ -10,8 +10,9 @@ from tempfile import mkdtemp
 
 from facekit.errors import InputError
 from facekit.io.label_formats.format import few
+from facekit.io.runs.contents import files_in
 from facekit.io.runs.journal import JOURNAL, Journal
-from facekit.io.runs.listing import Listing, State, files_in, seal, top
+from facekit.io.runs.listing import Listing, State, seal, top
 from facekit.io.runs.unreviewed import UNREVIEWED
 from facekit.io.runs.work_folder import SUMMARY
 

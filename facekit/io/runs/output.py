@@ -10,7 +10,8 @@ from typing import Self
 
 from facekit.errors import InputError
 from facekit.io.label_formats.format import few
-from facekit.io.runs.listing import Listing, files_in, top
+from facekit.io.runs.contents import files_in
+from facekit.io.runs.listing import Listing, top
 from facekit.io.runs.lock import sole_writer
 from facekit.io.runs.moving import refuse_obstacles, replace_result
 from facekit.io.runs.work_folder import DRAFTS, STAGES, SUMMARY, clear_work, drafting

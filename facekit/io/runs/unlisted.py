@@ -7,8 +7,8 @@ from typing import Any
 from facekit.errors import InputError
 from facekit.io.label_formats.registry import FORMATS
 from facekit.io.run_folder import LABELS, is_run_folder, read_written
+from facekit.io.runs.contents import files_in, read_summary
 from facekit.io.runs.journal import JOURNAL_OF_0_2_0, Journal
-from facekit.io.runs.listing import files_in, read_summary
 from facekit.io.runs.unreviewed import UNREVIEWED
 from facekit.io.runs.work_folder import SUMMARY
 from facekit.labels import Status
