@@ -13,11 +13,17 @@ from facekit.io.runs.reviewed import Reviewed
 from facekit.io.runs.unreviewed import write_unreviewed
 from facekit.labels import LabelSet
 from facekit.metrics.errors import aligned, matching_rows
-from facekit.metrics.shape_change import with_shape_change
 from facekit.options.consistency import ConsistencyOptions
 from facekit.options.jobs import JobOptions
 from facekit.options.reading import ReadOptions
 from facekit.report.page import write_report
+from facekit.report.statistics import change_of
+
+
+def with_shape_change(result: Result) -> Result:
+    """A correction's summary gains the set's statistics, before and after."""
+    change = change_of(result)
+    return replace(result, summary={**result.summary, "shape_change": change.figures}) if change else result
 
 
 def measured_again(result: Result) -> Result:
