@@ -153,8 +153,8 @@ class Paper2d(Experiment):
         write_csv(table.assign(mean_of_never_known=table["set"].map(never_known)).round(4), out / "results.csv")
         for name, figure in figures.items():
             figure.savefig(out / f"{name}.png", dpi=90)
-            if runtime.board:
-                runtime.board.add_figure(f"paper/{name}", figure)
+            if runtime.summary_writer:
+                runtime.summary_writer.add_figure(f"paper/{name}", figure)
 
     def _check(self, known_truth: LabelSet) -> tuple[dict[str, VotingSettings], VotingSettings | None]:
         """Refuse what would fail after the long work. Return the variants' settings and the paper's."""

@@ -46,7 +46,7 @@ class Runtime:
         return Runtime(options, seed, work.stages, logger, progress)
 
     @property
-    def board(self) -> SummaryWriter | None:
+    def summary_writer(self) -> SummaryWriter | None:
         """TensorBoard's writer, or None when nothing is logged. It ignores all processes but the first."""
         return self.logger.experiment if self.logger else None
 

@@ -86,7 +86,7 @@ class HeatmapLocator(HeatmapNetwork):
         learnt = torch.tensor([digest in self.metadata["fold_of_photo"] for digest in fingerprints(target)])
         radii[learnt | ~known.any(1)] *= TRUNK_ALLOWANCE
         radii[outlying] = radii[outlying].clamp(min=OUTLIER_RADIUS)
-        log_faces(runtime.board, target, frames, faces.points, points)
+        log_faces(runtime.summary_writer, target, frames, faces.points, points)
         count, to_photo = len(self.scheme), frames.inverse()
         return Estimate(
             self.scheme,

@@ -95,7 +95,7 @@ class VotingLocator(VotingLibrary):
         self, faces: LabelSet, groups: Tensor | None, runtime: Runtime, description: str, logged: int = 0
     ) -> dict[str, Tensor]:
         """All stages on one block: their points (4, N, L, 2) in the photos, and what `radius90` is made from."""
-        block = self.detect(faces, groups, runtime, description, logged if runtime.board else 0)
+        block = self.detect(faces, groups, runtime, description, logged if runtime.summary_writer else 0)
         detections, count = block.detections, len(self.template)
         on_device: dict[torch.device, Integration] = {}
 
@@ -109,7 +109,7 @@ class VotingLocator(VotingLibrary):
         solved, gaps, histories = zip(*parts, strict=True)
         points, fit = torch.cat(solved), to_frame(detections.poses)
         stages = torch.stack([self.template.expand_as(points), detections.peaks, detections.shapes.nanmean(1), points])
-        if logged and (writer := runtime.board):
+        if logged and (writer := runtime.summary_writer):
             log_convergence(writer, histories[0])
             views = [self.views.get(number) for number in self.metadata["sources"]]
             for row in range(len(detections.maps)):

@@ -125,9 +125,9 @@ class SrilfLocator(DescriptorLocator):
         if calibrate and unseen:
             models = [fit_search_model(shapes[use], normals[use], mean, noise) for use in uses[:-1]]
             self._calibrate(training, proposals, [models[fold] for fold in folds[:unseen]], other_hand, runtime)
-        if runtime.board is not None:
+        if runtime.summary_writer is not None:
             scan = self.scan(labels.items[0], float(training.lengths[0]))
-            log_score_maps(runtime.board, scan.surface, self.score(scan.everywhere), self.scheme.names)
+            log_score_maps(runtime.summary_writer, scan.surface, self.score(scan.everywhere), self.scheme.names)
 
     def _check_landmarks(self, labels: LabelSet) -> None:
         if not 3 <= labels.placed.sum(1).max() <= len(labels.scheme) <= MOST_LANDMARKS:

@@ -78,8 +78,8 @@ def _evaluate(run: ConfigRun, data: LabelData) -> str:
     run.summary["scores"] = {name: score.figures for name, score in scores.items()}
     figure = draw_errors(tables, unit)
     run.log(settings, next(iter(scores.values())).figures)
-    if board := run.runtime.board:
-        log_errors(board, tables, figure)
+    if writer := run.runtime.summary_writer:
+        log_errors(writer, tables, figure)
     with run.writing() as folder:
         figure.savefig(folder / "errors.png", dpi=110)
         for name, table in tables.items():

@@ -35,10 +35,10 @@ def draw_errors(tables: Mapping[str, pd.DataFrame], unit: str) -> Figure:
     return figure
 
 
-def log_errors(board: SummaryWriter, tables: Mapping[str, pd.DataFrame], figure: Figure) -> None:
+def log_errors(writer: SummaryWriter, tables: Mapping[str, pd.DataFrame], figure: Figure) -> None:
     """Log the picture, each landmark's error and the distribution of the items' errors."""
-    board.add_figure("errors", figure, close=False)
+    writer.add_figure("errors", figure, close=False)
     for row in tables["landmarks"].dropna(subset="mean").itertuples():
-        board.add_scalar(f"error of {row.labels}/{row.landmark}", row.mean)
+        writer.add_scalar(f"error of {row.labels}/{row.landmark}", row.mean)
     for name, rows in tables["items"].dropna().groupby("labels"):
-        board.add_histogram(f"item errors/{name}", rows["error"].to_numpy())
+        writer.add_histogram(f"item errors/{name}", rows["error"].to_numpy())

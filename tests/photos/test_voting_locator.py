@@ -155,7 +155,7 @@ def test_tensorboard_shows_every_stage_and_a_second_run_resumes(locator, truth, 
     runtime = Runtime(work=tmp_path / "work", logger=TensorBoardLogger(tmp_path))
     target = only(truth, [0]).select([0])
     first = locator.locate(target, runtime)
-    runtime.board.flush()
+    runtime.summary_writer.flush()
     tags = EventAccumulator(runtime.logger.log_dir).Reload().Tags()
     assert set(tags["images"]) == {"voting/stages", "voting/maps", "voting/exemplars"}
     assert tags["scalars"] == ["voting/matching gap"]

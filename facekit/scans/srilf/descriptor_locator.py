@@ -195,7 +195,7 @@ class DescriptorLocator(Locator):
 
         described = gather(given, "Describing")
         references = median_template(described.descriptors)
-        log_templates(runtime.board, "templates/given_labels", references, self.settings.bins)
+        log_templates(runtime.summary_writer, "templates/given_labels", references, self.settings.bins)
         if radius > 0:
 
             def moves(row: int, scan: DescribedScan) -> Tensor:
@@ -211,7 +211,10 @@ class DescriptorLocator(Locator):
                 lambda row, scan: self.describe_points(scan, points[row].to(self.device)), "Describing again"
             )
             log_templates(
-                runtime.board, "templates/after_lscu", median_template(described.descriptors), self.settings.bins
+                runtime.summary_writer,
+                "templates/after_lscu",
+                median_template(described.descriptors),
+                self.settings.bins,
             )
         return described, references
 
