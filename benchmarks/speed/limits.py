@@ -55,7 +55,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     operations, moved = 2 * maps.numel() * layer.weight[0].numel(), 2 * maps.nbytes + layer.weight.nbytes
     yield against_limit("The network's 3 x 3 convolution", seconds(lambda: layer(maps)), operations, moved, network)
 
-    own, others = LEVELS[1].own_points, LEVELS[1].partner_points
+    own, others = LEVELS[1].own_points, LEVELS[1].atlas_points
     queries, keys = torch.rand(PAIRS, 6, own), torch.rand(PAIRS, 6, others)
     nearest, distances = NearestColumns(keys), PAIRS * own * others
     operations, moved = distances * (2 * nearest.keys.shape[1] + 1), queries.nbytes + nearest.keys.nbytes
