@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
+from numpy.typing import NDArray
 
 from facekit.errors import InputError
+from facekit.io.export.carried import nulled
 from facekit.io.export.file_names import distinct, file_names
 from facekit.io.label_formats.format import Format, Markup, Reading, Writing, by_photo, few
 from facekit.io.reading.empty_photos import empty_photo
@@ -23,20 +25,26 @@ from facekit.labels.classes import class_title
 CONFIG, FRAMES = "config.yaml", "labeled-data"
 SINGLE = "single"  # The individual that holds the points of which a frame has one set, such as an arena's corners.
 _LEVELS = ("scorer", "individuals", "bodyparts", "coords")
+_AXES = ("x", "y", "likelihood")
 _HEADER = r"(?im)^\W*(scorer\W.*\n\W*(individuals|bodyparts)\W)"
 
 
-class _Table(NamedTuple):
+class Table(NamedTuple):
     """`columns` maps individual, body part and coordinate to a column; a row has its line, its photo and its cells."""
 
     scorer: str
     columns: dict[str, dict[str, dict[str, int]]]
     rows: list[tuple[int, PurePosixPath, list[str]]]
 
+    def values(self, cells: list[str], individual: str, names: Sequence[str]) -> NDArray[np.float64]:
+        """(L, 3) x, y and likelihood in one row; NaN where it has none."""
+        parts = (self.columns[individual][name] for name in names)
+        return np.array([[number(cells[own[axis]]) if axis in own else np.nan for axis in _AXES] for own in parts])
+
 
 def _read(path: Path, reading: Reading) -> Iterator[Markup]:
     if path.suffix.lower() != ".yaml":
-        yield from _read_table(path, reading)
+        yield from _read_labels(path, reading)
         return
     folders = sorted(folder for folder in (path.parent / FRAMES).glob("*") if folder.is_dir())
     for file in (file for folder in folders for file in sorted(folder.glob("CollectedData*.h5"))):
@@ -44,39 +52,43 @@ def _read(path: Path, reading: Reading) -> Iterator[Markup]:
             reading.problems.append(f"{file}: has no CSV beside it. Save the labels again in DeepLabCut's window.")
     for file in (file for folder in folders for file in [*_collected(folder), *folder.glob("machinelabels.csv")]):
         with reading.at(file):
-            yield from _read_table(file, reading)
+            yield from _read_labels(file, reading)
 
 
 def _collected(folder: Path) -> list[Path]:
     return sorted(folder.glob("CollectedData*.csv"))
 
 
-def _read_table(path: Path, reading: Reading) -> Iterator[Markup]:
+def _read_labels(path: Path, reading: Reading) -> Iterator[Markup]:
     """A model's table has likelihoods. Its frames that a person has since refined are read from that person's."""
-    table, folder = _table(path, reading), path.parent.resolve()
+    table, folder = read_table(path, reading), path.parent.resolve()
     likelihoods = any("likelihood" in axes for parts in table.columns.values() for axes in parts.values())
     predicted = path.name.startswith("machinelabels") or (likelihoods and not path.name.startswith("CollectedData"))
     others = [file for file in _collected(path.parent) if file != path]
-    refined = {photo.name for file in others if predicted for _, photo, _ in _table(file, reading).rows}
+    refined = {photo.name for file in others if predicted for _, photo, _ in read_table(file, reading).rows}
     config = read_settings(file) if (file := folder.parent.parent / CONFIG).is_file() else {}
-    classes = _classes(table, config, reading)
+    classes = classes_of(table, config)
+    for kind in classes.values():
+        reading.declare(kind)
+    if unnamed := next((row for row in table.rows if not row[1].suffix), None):
+        raise InputError(
+            f"line {unnamed[0]}: names no photo, but {str(unnamed[1])[:40]!r}. Extract and label frames first, "
+            "or give a video's table to `audit` as --predictions."
+        )
     for line, photo, cells in (row for row in table.rows if row[1].name not in refined):
         with reading.at(path, f"line {line}"):
             markups = []
-            for individual, parts in table.columns.items():
-                kind = classes[individual]
-                names = tuple(name for name in kind.scheme.names if name in parts)
-                points = np.array([[number(cells[parts[name][axis]]) for axis in "xy"] for name in names])
-                markup = Markup(photo.stem, points, names, fields={"object_class": kind.name})
+            for individual, kind in classes.items():
+                values = table.values(cells, individual, kind.scheme.names)
+                markup = Markup(photo.stem, values[:, :2], kind.scheme.names, fields={"object_class": kind.name})
                 markup.extra = {"video": folder.name} | ({"individual": individual} if individual else {})
                 if predicted:
-                    markup.status = np.full(len(names), Status.ESTIMATED)
+                    markup.status = np.full(len(values), Status.ESTIMATED)
                 if predicted and likelihoods:
-                    values = (number(cells[parts[name]["likelihood"]]) for name in names)
-                    markup.point_extra = {"confidence": [value if value == value else None for value in values]}
+                    markup.point_extra = {"confidence": nulled(values[:, 2])}
                 elif others and not predicted:
                     markup.fields["rater"] = table.scorer
-                if not individual or np.isfinite(points).any():
+                if not individual or np.isfinite(markup.points).any():
                     markups.append(markup)
             places = (folder.parent.parent / photo, folder / photo.name)
             found = None if reading.options.media else next((place for place in places if place.is_file()), None)
@@ -86,7 +98,7 @@ def _read_table(path: Path, reading: Reading) -> Iterator[Markup]:
                 yield markup
 
 
-def _table(path: Path, reading: Reading) -> _Table:
+def read_table(path: Path, reading: Reading) -> Table:
     text = read_text(path, reading)
     if not (start := re.search(r"""(?im)^[ "]*scorer[ "]*([,;\t])""", text)):
         raise InputError("is not a DeepLabCut table: no row starts with `scorer`.")
@@ -104,11 +116,9 @@ def _table(path: Path, reading: Reading) -> _Table:
             raise InputError(f"has two columns for {axis} of {part}. Remove one.")
     if lacking := [part for parts in columns.values() for part, axes in parts.items() if not {"x", "y"} <= set(axes)]:
         raise InputError(f"needs a column for each of x and y, and lacks one for {few(lacking)}.")
-    table, seen = _Table(header["scorer"][coords[0][0]], columns, []), {}
+    table, seen = Table(header["scorer"][coords[0][0]], columns, []), {}
     for line, row in rows[len(header) :]:
         photo = PurePosixPath(*(cell.replace("\\", "/") for cell in row[: coords[0][0]]))
-        if not photo.suffix:
-            raise InputError(f"line {line}: names no photo, but {str(photo)[:40]!r}. Extract and label frames first.")
         if len(row) <= coords[-1][0] and line == rows[-1][0] and not text.endswith("\n"):
             raise InputError(f"line {line}: has only {len(row)} of {coords[-1][0] + 1} cells. It may be cut short.")
         if seen.setdefault(photo, line) != line:
@@ -117,7 +127,7 @@ def _table(path: Path, reading: Reading) -> _Table:
     return table
 
 
-def _classes(table: _Table, config: dict[str, Any], reading: Reading) -> dict[str, ObjectClass]:
+def classes_of(table: Table, config: dict[str, Any]) -> dict[str, ObjectClass]:
     """Each individual's class, with the body parts in the project's order."""
     listed = (config.get(key) for key in ("bodyparts", "multianimalbodyparts", "uniquebodyparts"))
     order = [name for names in listed if isinstance(names, list) for name in names]
@@ -129,7 +139,6 @@ def _classes(table: _Table, config: dict[str, Any], reading: Reading) -> dict[st
         names = tuple(dict.fromkeys([*(part for part in order if part in parts), *parts]))
         own = tuple(line for line in skeleton if set(line) <= set(names))
         classes[individual] = ObjectClass(name, Scheme(names), own)
-        reading.declare(classes[individual])
     return classes
 
 

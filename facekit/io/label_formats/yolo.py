@@ -37,7 +37,7 @@ def _read(path: Path, reading: Reading) -> Iterator[Markup]:
     for file, photo, split in label_files(path, record, reading):
         with reading.at(file):
             found = []
-            for number, markup in _read_rows(file, total, width, reading):
+            for number, markup in read_rows(file, total, width, reading):
                 if titles and number not in titles:
                     raise InputError(f"has the class {number}, which is not among the `names` of {path.name}.")
                 members.setdefault(number, []).append(markup)
@@ -96,7 +96,7 @@ def _name_points(markup: Markup, title: str, names: tuple[str, ...]) -> None:
     markup.point_extra = {name: cells[own] for name, cells in markup.point_extra.items()}
 
 
-def _read_rows(file: Path, total: int, width: int, reading: Reading) -> Iterator[tuple[int, Markup]]:
+def read_rows(file: Path, total: int, width: int, reading: Reading) -> Iterator[tuple[int, Markup]]:
     """Each row's class and markup. Predictions have confidences for flags, and may end in the box's and a track."""
     lines = Lines(
         read_text(file, reading) if file.is_file() and file.read_bytes().strip(b"\xef\xbb\xbf \t\r\n") else ""
