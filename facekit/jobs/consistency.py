@@ -12,7 +12,9 @@ import pandas as pd
 from facekit.errors import InputError
 from facekit.io.formats import read_labels
 from facekit.jobs.agreement import rater_agreement
+from facekit.jobs.class_tables import stacked
 from facekit.labels import LabelSet, Scheme
+from facekit.labels.classes import split_classes
 from facekit.metrics.errors import aligned, error_unit, mean_and_error, overall_mean
 from facekit.metrics.raters import consensus_of
 from facekit.metrics.replicates import blame, pair_discrepancies, replicate_discrepancy, replicate_groups
@@ -36,9 +38,20 @@ class Consistency:
 
 
 def measure_consistency(labels: LabelSet, options: ConsistencyOptions) -> Consistency:
-    """Measure whatever the labels allow. Estimated points are a machine's, and take no part."""
+    """Measure whatever the labels allow, class by class. Estimated points are a machine's, and take no part."""
     labels = labels.keep(labels.known)
     left_out = landmarks_left_out(labels, options)
+    other = read_labels(Path(options.compare), options) if options.compare else None
+    parts = [part for part in split_classes(labels) if len(part.labels.scheme)]
+    if len(parts) < 2:
+        return _measure(parts[0].labels if parts else labels, left_out, other)
+    found = {part.name: _measure(part.labels, left_out, other) for part in parts if part.labels.placed.any()}
+    summary = {"classes": {name: own.summary for name, own in found.items()}}
+    return Consistency(summary, stacked({name: own.tables for name, own in found.items()}))
+
+
+def _measure(labels: LabelSet, left_out: list[str], other: LabelSet | None) -> Consistency:
+    left_out = [name for name in left_out if name in labels.scheme.index]
     rigid = labels.in_scheme(Scheme(tuple(name for name in labels.scheme.names if name not in left_out)))
     summary: dict[str, Any] = {}
     tables: dict[str, pd.DataFrame] = {}
@@ -54,8 +67,8 @@ def measure_consistency(labels: LabelSet, options: ConsistencyOptions) -> Consis
     if len({item.id for item in labels.items}) < len(labels):
         summary["agreement"], more = rater_agreement(labels)
         tables |= more
-    if options.compare:
-        summary["comparison"], more = compare(labels, read_labels(Path(options.compare), options), rigid.scheme)
+    if other is not None:
+        summary["comparison"], more = compare(labels, other, rigid.scheme)
         tables |= more
     return Consistency(summary, {name: table for name, table in tables.items() if len(table)})
 

@@ -6,8 +6,10 @@ import numpy as np
 
 from facekit.errors import InputError
 from facekit.io.runs.result import Result
-from facekit.jobs.job import Job, open_job
-from facekit.jobs.judging import judge_by_locator, judged, on_trial, policy_for
+from facekit.jobs.class_jobs import ClassJob
+from facekit.jobs.job import open_job
+from facekit.jobs.joining import each_class
+from facekit.jobs.judging import check_frozen, judge_by_locator, judged, on_trial, policy_for
 from facekit.jobs.learning import locator_for
 from facekit.jobs.publishing import Outcome, publish
 from facekit.labels import Status
@@ -19,12 +21,14 @@ def run(options: CorrectOptions) -> Result:
     if options.method == "lscu" and options.denoise:
         raise InputError("--method lscu moves every label as its paper does, and keeps no mean. Leave out --denoise.")
     with open_job("correct", options.data, options.out, options) as job:
-        return publish(job, correct(job, options))
+        check_frozen(job)
+        labelled = (one.part for one in job.classes if one.part.labels.placed.any())
+        groups = {part.name: groups_of(part.labels, options.group) for part in labelled} if options.group else {}
+        return publish(job, each_class(job, lambda one: correct(one, options, groups.get(one.part.name))))
 
 
-def correct(job: Job, options: CorrectOptions) -> Outcome:
-    data = job.data.labels
-    labels, groups = on_trial(data), groups_of(data, options.group) if options.group else None
+def correct(job: ClassJob, options: CorrectOptions, groups: list[str] | None) -> Outcome:
+    data, labels = job.data.labels, on_trial(job.data.labels)
     spared = np.array([item.split == "test" and not options.include_test for item in data.items])
     policy = policy_for(job, (data.status != Status.REVIEWED) & ~spared[:, None], options.denoise, groups)
     locator = locator_for(job, job.sources, options.method, options.radius)

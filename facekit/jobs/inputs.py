@@ -54,7 +54,7 @@ def read_input(path: Path | str, options: ReadOptions, progress: bool = False) -
     """Read labels, and decode each of their photos or scans once."""
     labels = read_labels(Path(path), options)
     if not len(labels):
-        raise InputError(f"{labels.title} holds no items. Name a file with at least one face or scan.")
+        raise InputError(f"{labels.title} holds no items. Name a file with at least one object or scan.")
     by_media = {item.media: item for item in labels.items if item.media}
     with ThreadPoolExecutor(READERS) as pool:
         tried = pool.map(lambda item: _try_media(item, labels.dimension), by_media.values())

@@ -8,13 +8,12 @@ from pathlib import Path
 from facekit.errors import InputError
 from facekit.io.digests import file_digest, key_of
 from facekit.io.run_folder import result_files
+from facekit.jobs.class_jobs import ClassJob, divide
 from facekit.jobs.exports import Exports, files_of
-from facekit.jobs.inputs import Input, check_kind, read_input
+from facekit.jobs.inputs import Input, check_kind, learning_sets, read_input
 from facekit.jobs.reporting import Reporting
 from facekit.jobs.run import Run
 from facekit.jobs.shared_landmarks import SharedLandmarks, compare_shared_landmarks
-from facekit.labels.matching import match_landmarks
-from facekit.labels.name_conflicts import check_names
 from facekit.options.jobs import JobOptions
 
 NOT_IN_KEY = ("out", "overwrite", "progress", "truth", "anonymous", "decisions")
@@ -28,6 +27,7 @@ class Job:
     options: JobOptions
     data: Input
     sources: list[Input]
+    classes: list[ClassJob]
     shared: SharedLandmarks
     exports: Exports
     reporting: Reporting
@@ -43,7 +43,8 @@ def open_job(name: str, data: str, out: str, options: JobOptions, more: Iterable
     named = (data, *options.source, options.model, options.truth, options.covariates, *more)
     with Run(name, Path(out), options, [Path(path) for path in named if path]) as run:
         with run.timed("read"):
-            own, *sources = inputs = _read(data, options)
+            inputs, classes = divide(run, options, _read(data, options))
+        own, *sources = inputs
         sets = [one.labels for one in inputs]
         exports = Exports(own.labels, options)
         run.output.reserve([*result_files(name, own.labels.dimension), *exports.formats], files_of(sets))
@@ -51,16 +52,16 @@ def open_job(name: str, data: str, out: str, options: JobOptions, more: Iterable
         settings = {key: value for key, value in asdict(options).items() if key not in NOT_IN_KEY}
         model = options.model and file_digest(Path(options.model))
         run.key = key_of(name, settings, model, [one.digest for one in inputs])
-        yield Job(run, options, own, sources, compare_shared_landmarks(sets), exports, reporting)
+        yield Job(run, options, own, sources, classes, compare_shared_landmarks(sets), exports, reporting)
 
 
 def _read(data: str, options: JobOptions) -> list[Input]:
-    """The data and then the sources, with one name for each landmark."""
+    """The data and then the sources."""
     inputs = [read_input(data, options, options.progress)]
+    if all(item.crowd for item in inputs[0].labels.items):
+        raise InputError(f"{inputs[0].labels.title} has only crowds, which take no landmarks. Name another file.")
     for path in options.source:
         inputs.append(source := read_input(path, replace(options, covariates=None), options.progress))
         check_kind(source.labels.title, source.labels.dimension, inputs[0].labels)
-    sets = match_landmarks([one.labels for one in inputs], options.match)
-    if not options.trust_names:
-        check_names(sets)
-    return [replace(one, labels=labels) for one, labels in zip(inputs, sets, strict=True)]
+    learning_sets(inputs[1:], options.include_test)  # It refuses a source that can teach nothing.
+    return inputs

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from facekit.errors import InputError
 from facekit.io.runs.result import Suspects
+from facekit.jobs.class_jobs import ClassJob
 from facekit.jobs.job import Job
 from facekit.jobs.publishing import Outcome
 from facekit.jobs.spread import rounded, spread
@@ -27,25 +28,30 @@ def on_trial(data: LabelSet) -> LabelSet:
     return data.keep(data.known) if data.known.any() else data
 
 
-def policy_for(
-    job: Job, movable: NDArray[np.bool_], denoise: bool = False, groups: Sequence[str] | None = None
-) -> Policy:
-    """Of the `movable` (N, L) labels, the user's frozen landmarks stay, and so do items whose media cannot be read."""
-    settings, names = job.options.consensus, job.data.labels.scheme.names
-    if unknown := [name for name in settings.frozen if name not in names]:
+def check_frozen(job: Job) -> None:
+    """A frozen landmark is one of any class."""
+    names = job.data.labels.scheme.names
+    if unknown := [name for name in job.options.consensus.frozen if name not in names]:
         raise InputError(
             f"consensus.frozen names {', '.join(unknown)}, which the labels do not have. "
             f"Choose from {', '.join(names)}."
         )
+
+
+def policy_for(
+    job: ClassJob, movable: NDArray[np.bool_], denoise: bool = False, groups: Sequence[str] | None = None
+) -> Policy:
+    """Of the `movable` (N, L) labels, the user's frozen landmarks stay, and so do items whose media cannot be read."""
+    settings, names = job.options.consensus, job.data.labels.scheme.names
     movable = movable & job.data.readable[:, None] & ~np.isin(names, settings.frozen)
     return Policy(denoise, movable, groups, settings.precision, job.options.seed)
 
 
-def judge_by_locator(job: Job, locator: Locator, labels: LabelSet, policy: Policy) -> Verdict:
+def judge_by_locator(job: ClassJob, locator: Locator, labels: LabelSet, policy: Policy) -> Verdict:
     """The locator sees the items whose media can be read. Shape alone judges the others."""
     readable = job.data.readable
     with job.run.timed("judge"):
-        verdict = locator.judge(labels.select(readable), job.run.runtime, policy.select(readable))
+        verdict = locator.judge(labels.select(readable), job.runtime, policy.select(readable))
     if readable.all():
         return verdict
     from facekit.locator.shape_locator import judge_with_shape

@@ -1,19 +1,22 @@
-"""The locator of a job: its model, or its method learnt from the sources and the data."""
+"""The locator of one class of a job: its model, or its method learnt from the sources and the data."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from functools import reduce
 from typing import TYPE_CHECKING
 
 from facekit.errors import InputError
+from facekit.jobs.class_jobs import ClassJob
 from facekit.jobs.inputs import Input, check_kind, fit_to_learn_from, learning_sets
-from facekit.jobs.job import Job
+from facekit.labels import ObjectClass
 from facekit.options.methods import DEFAULT_METHOD
 
 if TYPE_CHECKING:
     from facekit.locator.base import Locator
 
 
-def locator_for(job: Job, sources: Sequence[Input], method: str | None = None, radius: float | None = None) -> Locator:
+def locator_for(
+    job: ClassJob, sources: Sequence[Input], method: str | None = None, radius: float | None = None
+) -> Locator:
     """torch is imported only once the inputs have passed."""
     options, data = job.options, job.data
     if not (radius or 0) >= 0:
@@ -25,16 +28,15 @@ def locator_for(job: Job, sources: Sequence[Input], method: str | None = None, r
             f"{own.title} has only estimates and test items, which teach nothing. "
             "Give --source or --model, or learn from the test split with --include-test."
         )
-    runtime = job.run.runtime
+    runtime = job.runtime
     import torch
 
     from facekit.jobs.methods import locator_class, new_locator
-    from facekit.locator.checkpoint import load_locator
 
     torch.manual_seed(runtime.seed)
-    if options.model:
-        locator = load_locator(Path(options.model), locator_class)
-        check_kind(options.model, locator.dimension, data.labels)
+    if job.model:
+        if (locator := job.model.locators.get(job.part.name)) is None:
+            raise InputError(f"{options.model} has not learnt this class. Run the job on it without --model.")
         if method not in (None, locator.method) or radius is not None:
             raise InputError(f"{options.model} fixes the method, {locator.method}. Leave out --method, --radius.")
         return locator
@@ -43,4 +45,6 @@ def locator_for(job: Job, sources: Sequence[Input], method: str | None = None, r
     locator = new_locator(kind, options)
     with job.run.timed("learn"):
         locator.learn(sets, runtime, own if len(own) else None)
+    learnt = reduce(ObjectClass.union, [labels.object_classes[0] for labels in (data.labels, *sets)])
+    locator.metadata |= {"object_class": learnt.name, "skeleton": learnt.skeleton}
     return locator

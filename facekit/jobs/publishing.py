@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from facekit.io.run_folder import write_result
 from facekit.io.runs.result import Result, Suspects
+from facekit.jobs.class_tables import with_entries
 from facekit.jobs.inputs import KIND
 from facekit.jobs.job import Job
 from facekit.judge.findings import Findings
@@ -28,6 +29,7 @@ class Outcome:
         labels: The data after the job.
         findings: Their flags count rows of `labels`.
         locator: The one to store as the model, or the name of a method that learns nothing.
+        classes: What was found for each class, if several have landmarks. Each has its own locator and statistics.
     """
 
     labels: LabelSet
@@ -35,26 +37,28 @@ class Outcome:
     locator: Locator | str
     ranking: Suspects | None = None
     tables: Mapping[str, DataFrame] = field(default_factory=dict)
+    classes: Mapping[str, Outcome] = field(default_factory=dict)
 
 
 def publish(
     job: Job, outcome: Outcome, tables: Mapping[str, DataFrame] | None = None, entries: Mapping[str, Any] | None = None
 ) -> Result:
     """Write the run folder, with more `tables`, and with more `entries` in its summary."""
-    run, labels, locator = job.run, outcome.labels, outcome.locator
-    summary = _summary(job, outcome) | {name: entry for name, entry in (entries or {}).items() if entry is not None}
+    run, labels = job.run, outcome.labels
+    summary = with_entries(_summary(job, outcome), entries or {})
+    locators = [one.locator for one in outcome.classes.values() or [outcome] if not isinstance(one.locator, str)]
     old_points, tables = job.data.labels.in_scheme(labels.scheme).points, {**outcome.tables, **(tables or {})}
     result = Result(run.output.folder, labels, old_points, summary, outcome.ranking, tables).counted()
     with run.publishing(summary["settings"]) as draft:
         if draft is None:
             return result
-        if not isinstance(locator, str):
-            from facekit.locator.checkpoint import save_locator
+        if locators:
+            from facekit.locator.checkpoint import save_locators
 
             with run.timed("write"):
-                save_locator(locator, draft / "model.ckpt")
+                save_locators(locators, draft / "model.ckpt")
             figures = result.summary["counts"]["points"] | summary["statistics"]
-            run.log({"method": locator.method, **asdict(locator.settings)}, figures)
+            run.log({"method": locators[0].method, **asdict(locators[0].settings)}, figures)
         run.close()
         result = job.exports.write(job.reporting.with_decisions(result, draft), draft)
         job.reporting.write_report(result, draft)
@@ -74,19 +78,32 @@ def _summary(job: Job, outcome: Outcome) -> dict[str, Any]:
     warnings += findings.warnings
     if skipped:
         warnings.append(f"{len(skipped)} items were skipped, and their labels kept. The first: {skipped[0]['reason']}")
-    discrepancy = replicate_discrepancy(job.data.labels)
+    given = {one.part.name: one.part.labels for one in job.classes}
+    classes = {
+        name: {"items": len(one.labels), "landmarks": len(one.labels.scheme), **_figures(one, given[name])}
+        for name, one in outcome.classes.items()
+    }
     return {
         "job": job.run.name,
-        "method": outcome.locator if isinstance(outcome.locator, str) else outcome.locator.method,
+        **_figures(outcome, None if classes else job.data.labels),
+        **({"classes": classes} if classes else {}),
         "kind": KIND[labels.dimension],
         "counts": {"items": len(labels), "landmarks": len(labels.scheme), "skipped": len(skipped)},
         "warnings": list(dict.fromkeys(warnings)),
         "flagged": [{"item": labels.items[row].id, "reason": why} for row, why in sorted(findings.flags.items())],
         "skipped": skipped,
-        **({} if discrepancy is None else {"replicate_discrepancy": discrepancy}),
         **job.shared.summary,
-        "statistics": dict(findings.statistics),
         "timings": job.run.timings,
         "versions": {package: version(package) for package in ("facekit", "torch", "lightning")},
         "settings": as_config(job.options) | {"overwrite": False},
+    }
+
+
+def _figures(outcome: Outcome, given: LabelSet | None) -> dict[str, Any]:
+    """The entries that belong to one class."""
+    discrepancy = None if given is None else replicate_discrepancy(given)
+    return {
+        "method": outcome.locator if isinstance(outcome.locator, str) else outcome.locator.method,
+        "statistics": dict(outcome.findings.statistics),
+        **({} if discrepancy is None else {"replicate_discrepancy": discrepancy}),
     }

@@ -4,28 +4,41 @@ from dataclasses import replace
 
 import numpy as np
 
+from facekit.errors import InputError
 from facekit.io.runs.result import Result
+from facekit.jobs.class_jobs import ClassJob, class_of
 from facekit.jobs.inputs import as_own_source
-from facekit.jobs.job import Job, open_job
+from facekit.jobs.job import open_job
+from facekit.jobs.joining import each_class
 from facekit.jobs.learning import locator_for
 from facekit.jobs.publishing import Outcome, publish
 from facekit.jobs.spread import rounded, spread
-from facekit.labels import LabelSet, Scheme, Status, Visibility
+from facekit.labels import LabelSet, ObjectClass, Scheme, Status, Visibility
+from facekit.labels.classes import with_class_name
 from facekit.locator.results import Estimate
 from facekit.options.jobs import TransferOptions
 
 
 def run(options: TransferOptions) -> Result:
     with open_job("transfer", options.target, options.out, options) as job:
-        return publish(job, transfer(job, options))
+        return publish(job, each_class(job, lambda one: transfer(one, options)))
 
 
-def transfer(job: Job, options: TransferOptions) -> Outcome:
+def transfer(job: ClassJob, options: TransferOptions) -> Outcome:
+    if options.source and not job.sources:
+        raise InputError("No source has landmarks for this class. Name one that has with --source.")
     sources = job.sources if options.source or options.model else [as_own_source(job.data)]
     locator, target = locator_for(job, sources, options.method, options.radius), job.data.usable
     with job.run.timed("locate"):
-        estimate = spread(locator.locate(target.keep(target.known), job.run.runtime), job.data.readable)
-    return Outcome(fill(job.data.labels, estimate), estimate, locator)
+        estimate = spread(locator.locate(target.keep(target.known), job.runtime), job.data.readable)
+    return Outcome(fill(_described(job.data.labels, class_of(locator)), estimate), estimate, locator)
+
+
+def _described(target: LabelSet, learnt: ObjectClass) -> LabelSet:
+    """The target with the learnt skeleton, and with the learnt class's name if it has neither a name nor points."""
+    own = target.object_classes[0]
+    target = replace(target, classes=(replace(own, skeleton=own.union(learnt).skeleton),))
+    return target if len(target.scheme) else with_class_name(target, learnt.name)
 
 
 def fill(target: LabelSet, estimate: Estimate) -> LabelSet:

@@ -1,9 +1,10 @@
-"""model.ckpt: a learnt locator in one self-contained file."""
+"""model.ckpt: the learnt locator of each class in one self-contained file."""
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -16,13 +17,33 @@ FORMAT_VERSION = 2
 
 
 def save_locator(locator: Locator, path: Path) -> None:
-    """Write tensors and plain data only, so that the file loads with `weights_only=True`."""
-    record = {"facekit_format": FORMAT_VERSION, "method": locator.method, "settings": asdict(locator.settings)}
-    save_whole(record | {"metadata": locator.metadata, "state_dict": locator.state_dict()}, path)
+    save_locators([locator], path)
+
+
+def save_locators(locators: Sequence[Locator], path: Path) -> None:
+    """Write one locator for each class, as tensors and plain data, so that the file loads with `weights_only=True`."""
+    records = [
+        {
+            "method": one.method,
+            "settings": asdict(one.settings),
+            "metadata": one.metadata,
+            "state_dict": one.state_dict(),
+        }
+        for one in locators
+    ]
+    save_whole({"facekit_format": FORMAT_VERSION} | ({"classes": records} if len(records) > 1 else records[0]), path)
 
 
 def load_locator(path: Path, locator_class: Callable[[str], type[Locator]]) -> Locator:
-    """Read a model.ckpt; `locator_class` finds the class of the method that it names."""
+    """Read a model.ckpt of one class."""
+    locator, *others = load_locators(path, locator_class)
+    if others:
+        raise InputError(f"{path}: has learnt several classes. Give it to audit, correct or transfer as --model.")
+    return locator
+
+
+def load_locators(path: Path, locator_class: Callable[[str], type[Locator]]) -> list[Locator]:
+    """Read a model.ckpt; `locator_class` finds the Python class of the method that it names."""
     cure = "Give the model.ckpt of a finished run."
     try:
         record = torch.load(path, map_location="cpu", weights_only=True)
@@ -36,7 +57,10 @@ def load_locator(path: Path, locator_class: Callable[[str], type[Locator]]) -> L
         raise InputError(f"{path}: a later facekit wrote it (format {record['facekit_format']}). Upgrade facekit.")
     if record["facekit_format"] == 1:
         record = from_format_1(record)
-    kind = locator_class(record["method"])
+    return [_restored(own, locator_class(own["method"])) for own in record.get("classes", [record])]
+
+
+def _restored(record: dict[str, Any], kind: type[Locator]) -> Locator:
     locator = kind(kind.settings_class(**record["settings"]))
     locator.metadata = record["metadata"]
     locator.register_buffers(**{name: tensor for name, tensor in record["state_dict"].items() if "." not in name})

@@ -45,8 +45,8 @@ class AuditOptions(JobOptions, ConsistencyOptions):
     Args:
         data: A label file, a folder of them, or a run folder.
         out: The folder for the result.
-        predictions: Your own detector's output on the same items, in any format, to judge the labels by.
-            Nothing is trained.
+        predictions: Your own detector's output on the same items, to judge the labels by: a COCO results list,
+            Ultralytics' or DeepLabCut's predictions, or labels in any format. Nothing is trained.
     """
 
     data: str

@@ -10,6 +10,8 @@ from facekit.io.runs.output import generating
 from facekit.jobs.exports import files_of
 from facekit.jobs.inputs import KIND, Input, learning_sets, read_input
 from facekit.labels import LabelSet
+from facekit.labels.class_pairs import marked_classes
+from facekit.labels.classes import class_title
 from facekit.locator.processes import rank
 from facekit.options.training import RunOptions
 from facekit.synthetic import PhotoFiles, ScanFiles, write_photos, write_scans
@@ -76,6 +78,12 @@ class LabelData(LightningDataModule):
         if stage == "test" and self.files.target and (model.method or model.checkpoint):
             self.target = read_input(self.files.target, self.files, self.options.progress)
             self.target.require_media()
+        for labels in (one.labels for one in (*self.sources, self.target) if one):
+            if len(names := [class_title(kind) for kind in marked_classes(labels) if len(kind.scheme)]) > 1:
+                raise InputError(
+                    f"{labels.title} has the classes {', '.join(names)}, and `train` and `evaluate` take one. "
+                    "Name a file with one class, or use the model.ckpt of `transfer` or `correct`, which learn all."
+                )
 
     def check_kind(self, what: str, dimension: int) -> None:
         """Refuse sets of photos for a method of scans, and the other way round."""
