@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,9 +23,11 @@ from facekit.io.runs.long_table import Columns, axes, long_table
 from facekit.io.runs.result import Result, Suspects
 from facekit.io.runs.reviewed import Reviewed
 from facekit.io.runs.rounding import only_rounded
-from facekit.io.runs.unreviewed import UNREVIEWED, without_decisions
+from facekit.io.runs.set_aside import SET_ASIDE, with_set_aside, write_set_aside
+from facekit.io.runs.stored_items import readers_notes, seen_from
+from facekit.io.runs.unreviewed import UNREVIEWED, without_decisions, write_unreviewed
 from facekit.io.runs.work_folder import SUMMARY
-from facekit.labels import STATUS_NAMES, Item, LabelSet, ObjectClass, Scheme, Status, Visibility
+from facekit.labels import STATUS_NAMES, LabelSet, ObjectClass, Scheme, Status, Visibility
 from facekit.options.reading import ReadOptions
 
 if TYPE_CHECKING:
@@ -52,6 +54,7 @@ def result_files(job: str, dimension: int) -> list[str]:
         "report.html",
         "model.ckpt",
         UNREVIEWED,
+        SET_ASIDE,
         *judged,
     ]
 
@@ -65,17 +68,23 @@ def write_result(result: Result, folder: Path) -> None:
     write_tables(result.tables, folder)
     if (suspects := result.suspects) is not None:
         write_csv(suspects, folder / "suspects.csv")
-    labels, home = result.labels, result.folder.resolve()
-    items = [[*i.key, i.media and relative(i.media, home), i.stored_frame, _readers_notes(i)] for i in labels.items]
-    record = {"format_version": FORMAT_VERSION, "dimension": labels.dimension, "scheme": asdict(labels.scheme)}
-    record |= {"classes": [asdict(kind) for kind in labels.object_classes]} if labels.classes else {}
-    _write_json(record | {"items": items, "tables": [*result.tables]}, folder / "run.json")
+    write_record(result, folder)
     write_summary(result.counted().summary, folder)
 
 
-def _readers_notes(item: Item) -> dict[str, str]:
-    """What a reader noted for its format's writer, such as the frame of the item's own file."""
-    return {key: value for key, value in item.extra.items() if key.startswith("_") and isinstance(value, str)}
+def write_record(result: Result, folder: Path) -> None:
+    """Write run.json."""
+    labels, home = result.labels, result.folder.resolve()
+    items = [[*i.key, i.media and relative(i.media, home), i.stored_frame, readers_notes(i)] for i in labels.items]
+    record = {"format_version": FORMAT_VERSION, "dimension": labels.dimension, "scheme": asdict(labels.scheme)}
+    record |= {"classes": [asdict(kind) for kind in labels.object_classes]} if labels.classes else {}
+    _write_json(record | {"items": items, "tables": [*result.tables]}, folder / "run.json")
+
+
+def write_for_undoing(base: Result, versions: Sequence[LabelSet], folder: Path) -> None:
+    """Keep what decisions have changed or removed in any of the versions that the labels' file may hold."""
+    write_unreviewed(base.labels, versions, folder)
+    write_set_aside(base, versions, folder)
 
 
 def write_summary(summary: Mapping[str, Any], folder: Path) -> None:
@@ -99,26 +108,23 @@ def write_points(result: Result, folder: Path) -> None:
     write_csv(long_table(labels, columns), folder / "points.csv")
 
 
-def seen_from(labels: LabelSet, draft: Path, home: Path) -> LabelSet:
-    """Shift the media paths so that relative ones, written in `draft`, hold once the files have moved to `home`."""
-    draft, home = draft.resolve(), home.resolve()
-    if draft == home:
-        return labels
-    shifted = (replace(i, media=i.media and draft / relative(i.media, home)) for i in labels.items)
-    return replace(labels, items=tuple(shifted))
-
-
 def read_run_labels(folder: Path, options: ReadOptions = ReadOptions()) -> LabelSet:  # noqa: B008
     """The labels of a run, with their status, uncertainty, media and scheme, and with every decision applied."""
     labels, old_points, _ = _read(folder, options)
-    return Reviewed(Result(folder, without_decisions(labels, folder), old_points, {}), read_log(folder)).labels
+    reviewed = Reviewed(as_the_job_left(Result(folder, labels, old_points, {}), options.media), read_log(folder))
+    return reviewed.labels.select(reviewed.remaining())
 
 
 def read_result(folder: Path) -> Result:
     """Everything that a job wrote, apart from its model and its pages, with every decision applied."""
-    result, log = read_written(folder), read_log(folder)
-    result = replace(result, labels=without_decisions(result.labels, folder))
+    result, log = as_the_job_left(read_written(folder)), read_log(folder)
     return Reviewed(result, log).result() if log else result
+
+
+def as_the_job_left(written: Result, media: str | None = None) -> Result:
+    """Take every decision out of what the files hold. Objects that were added stay, with no points."""
+    whole = with_set_aside(written, media)
+    return replace(whole, labels=without_decisions(whole.labels, written.folder))
 
 
 def read_written(folder: Path, media: str | None = None) -> Result:
@@ -152,7 +158,7 @@ def _read(folder: Path, options: ReadOptions) -> tuple[LabelSet, NDArray[np.floa
     scheme = Scheme.union([Scheme.from_dict(record["scheme"]), Scheme(labels.scheme.names)])
     stored = {tuple(row[:3]): row for row in record["items"]}
     rows = [stored.get(item.key) for item in labels.items]
-    if record["dimension"] == 2 and len(rows) == len(stored) and not all(rows):
+    if record["dimension"] == 2 and len(rows) == len(stored) and not all(rows) and not (folder / SET_ASIDE).exists():
         rows = record["items"]  # COCO numbers its annotations, where the input may have named them.
     items = []
     for item, row in zip(labels.items, rows, strict=True):

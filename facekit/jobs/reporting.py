@@ -6,24 +6,32 @@ from pathlib import Path
 
 from facekit.errors import InputError
 from facekit.io.formats import read_labels
-from facekit.io.run_folder import is_run_folder
+from facekit.io.run_folder import is_run_folder, write_for_undoing
 from facekit.io.runs.decisions import LOG, append_log, read_log
 from facekit.io.runs.result import Result
 from facekit.io.runs.reviewed import Reviewed
-from facekit.io.runs.unreviewed import write_unreviewed
 from facekit.labels import LabelSet
 from facekit.metrics.errors import aligned, matching_rows
 from facekit.options.consistency import ConsistencyOptions
 from facekit.options.jobs import JobOptions
 from facekit.options.reading import ReadOptions
+from facekit.report.by_class import largest_classes
 from facekit.report.page import write_report
 from facekit.report.statistics import change_of
 
 
 def with_shape_change(result: Result) -> Result:
-    """A correction's summary gains the set's statistics, before and after."""
-    change = change_of(result)
-    return replace(result, summary={**result.summary, "shape_change": change.figures}) if change else result
+    """A correction's summary gains the set's statistics, before and after. Of several classes, each has its own."""
+    summary = dict(result.summary)
+    for own in largest_classes(result).values():
+        if not (change := change_of(own)):
+            continue
+        if own is result:
+            summary["shape_change"] = change.figures
+        else:
+            classes, name = summary.get("classes", {}), own.labels.object_classes[0].name
+            summary["classes"] = classes | {name: classes.get(name, {}) | {"shape_change": change.figures}}
+    return replace(result, summary=summary)
 
 
 def measured_again(result: Result) -> Result:
@@ -75,9 +83,10 @@ class Reporting:
         append_log(self.out, new)
         if not log and not new:
             return with_shape_change(result.counted())
-        reviewed = Reviewed(result, log + new).result()
-        write_unreviewed(result.labels, [reviewed.labels], draft)
-        return measured_again(reviewed)
+        reviewed = Reviewed(result, log + new)
+        result = reviewed.result()
+        write_for_undoing(reviewed.base, [result.labels], draft)
+        return measured_again(result)
 
     def write_report(self, result: Result, draft: Path) -> None:
         write_report(result, draft / "report.html", self.truth, self.anonymous)

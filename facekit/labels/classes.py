@@ -116,6 +116,10 @@ def with_class_name(labels: LabelSet, name: str) -> LabelSet:
     return replace(labels, items=items, classes=(replace(labels.object_classes[0], name=name),))
 
 
+def class_of(labels: LabelSet, row: int) -> ObjectClass:
+    return next(kind for kind in labels.object_classes if kind.name == labels.items[row].object_class)
+
+
 def class_title(kind: ObjectClass) -> str:
     """What files and messages call a class. One with no name is a `face` only if it has points of a face scheme."""
     if kind.name:

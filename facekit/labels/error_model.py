@@ -128,13 +128,6 @@ class ErrorModel:
         squares = np.square(self.correlation).reshape(count, dimension, count, dimension).sum((1, 3))
         return 1 - np.sqrt(1 - (squares / squares.diagonal()).clip(0, 1))
 
-    def misfit(self, points: Floats) -> float:
-        """The RMS distance of a shape (L, D) from the mean once aligned; infinite unless it has every landmark."""
-        if not _can_align(points, self.mean):
-            return np.inf
-        distances = np.square(align(points[None], self.mean).moved[0] - self.mean)[np.isfinite(self.mean[:, 0])].sum(-1)
-        return float(np.nan_to_num(np.sqrt(np.mean(distances)), nan=np.inf))
-
 
 def _can_align(shapes: Floats, mean: Floats) -> Mask:
     """(...) True for the shapes (..., L, D) that share two distinct points with the mean."""

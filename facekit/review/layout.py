@@ -7,6 +7,7 @@ from typing import Any
 
 from nicegui import ui
 
+from facekit.labels.classes import class_title
 from facekit.report.wording import counted
 from facekit.review.queue import STATUSES, Filter
 from facekit.review.session import Session
@@ -37,6 +38,13 @@ def box(classes: str, tag: str = "div") -> ui.element:
     return ui.element(tag).classes(classes)
 
 
+def menu(options: Any, label: str, choose: Callable[[Any], None], value: str | None = None) -> ui.select:
+    made = ui.select(options, label=label, value=value, clearable=value is None, on_change=lambda e: choose(e.value))
+    for event in ("popup-hide", "clear"):
+        made.on(event, js_handler=BLUR)
+    return made.props("dense outlined options-dense")
+
+
 class Layout:
     """Builds the page, and holds the elements that change."""
 
@@ -46,8 +54,11 @@ class Layout:
         chosen: Filter,
         set_filter: Callable[..., None],
         open_entry: Callable[[int], None],
+        set_new_class: Callable[[str | None], None],
     ) -> None:
         self.session = session
+        classes = session.labels.object_classes if len(session.labels.object_classes) > 1 else ()
+        self._classes = {kind.name: class_title(kind) for kind in classes if len(kind.scheme)}
         self.buttons: dict[str, ui.button] = {}
         ui.add_css(files("facekit.review").joinpath("page.css").read_text("utf-8"))
         ui.colors(primary="#0f766e")
@@ -68,7 +79,7 @@ class Layout:
                     for key, caption in BUTTONS.items():
                         self._button(key, caption)
             with box("details", "aside"):
-                self._details()
+                self._details(set_new_class)
 
     def _button(self, key: str, caption: str, shown: str = "") -> None:
         button = ui.button(caption, color="primary" if key == "a" else None).on("click", js_handler=CLICK % key)
@@ -77,12 +88,9 @@ class Layout:
         self.buttons[key] = button
 
     def _queue(self, chosen: Filter, set_filter: Callable[..., None], open_entry: Callable[[int], None]) -> None:
-        def select(options: Any, name: str, value: str | None = None) -> ui.select:
-            made = ui.select(options, label=name.title(), value=value, clearable=value is None)
-            made.on_value_change(lambda event: set_filter(**{name: event.value}))
-            for event in ("popup-hide", "clear"):
-                made.on(event, js_handler=BLUR)
-            return made.props("dense outlined options-dense").classes(f"filter-{name}")
+        def select(options: Any, name: str, value: str | None = None) -> None:
+            label = name.removeprefix("object_").title()
+            menu(options, label, lambda chosen: set_filter(**{name: chosen}), value).classes(f"filter-{name}")
 
         with box("filters"):
             search = ui.input("Item or file name", on_change=lambda event: set_filter(item=event.value or None))
@@ -92,6 +100,8 @@ class Layout:
             select(dict(enumerate(self.session.labels.scheme.names)), "landmark")
             if raters := sorted({item.rater for item in self.session.labels.items} - {""}):
                 select(raters, "rater")
+            if self._classes:
+                select(self._classes, "object_class")
             select(STATUSES, "status", chosen.status)
             select(self.session.queue.reasons(), "reason")
         with box("switches"):
@@ -109,7 +119,7 @@ class Layout:
                     parts = [ui.label().classes(part) for part in ("entry-item", "entry-point", "entry-why")]
                 self._entries.append((entry, parts))
 
-    def _details(self) -> None:
+    def _details(self, set_new_class: Callable[[str | None], None]) -> None:
         with box("about"):
             with box("heading"):
                 self.landmark = ui.label().classes("landmark")
@@ -121,6 +131,12 @@ class Layout:
                 self.conflict = ui.label()
                 ui.label("the earlier position").classes("swatch earlier")
                 self._button("r", "Apply again")
+        with box("objects") as objects:
+            self._button("b", "Add object")
+            self._button("d", "Delete")
+            if self._classes:
+                menu(self._classes, "Class to add, if another", set_new_class).classes("new-class")
+        objects.visible = self.session.labels.dimension == 2
         with box("typical") as self.typical_box:
             ui.label("On a typical item").classes("caption")
             self.typical = Viewer(editable=False)

@@ -11,7 +11,9 @@ from nicegui import background_tasks
 from nicegui.events import GenericEventArguments
 from numpy.typing import NDArray
 
-from facekit.labels import STATUS_NAMES, Status
+from facekit.io.label_formats.format import box_of
+from facekit.labels import STATUS_NAMES, LabelSet, Status
+from facekit.labels.classes import class_of, class_title
 from facekit.report.wording import counted, item_name, landmark_name
 from facekit.review.layout import QUEUE_ROWS, Layout
 from facekit.review.media import Media, load_media
@@ -24,14 +26,18 @@ class Page:
     """Decisions belong to the session, and `changed` makes every page show them."""
 
     def __init__(self, session: Session, changed: Callable[[], None]) -> None:
-        self.session, self.labels, self.changed = session, session.labels, changed
+        self.session, self.changed = session, changed
         self.tab = Tab(session)
         self.entries: list[Entry] = []
         self.answered, self.aims, self.example = 0, -1, (-1, -1)
-        self.layout = Layout(session, self.tab.filter, self.set_filter, self.open_entry)
-        for name in ("place", "pick", "command"):
+        self.layout = Layout(session, self.tab.filter, self.set_filter, self.open_entry, self.set_new_class)
+        for name in ("place", "pick", "command", "box"):
             self.layout.viewer.on(name, partial(self.answer, name))
         self.refresh()
+
+    @property
+    def labels(self) -> LabelSet:
+        return self.session.labels
 
     def answer(self, name: str, event: GenericEventArguments) -> None:
         """The browser holds further input back until it sees a request's number again."""
@@ -42,6 +48,8 @@ class Page:
                 tab.command(asked["key"], asked["seen"], asked["picked"])
             elif name == "pick":
                 tab.pick(asked["column"], asked["seen"])
+            elif name == "box":
+                tab.add_object(tuple(round(float(value), 1) for value in asked["box"]), asked["seen"])
             elif np.isfinite(position := np.array(asked["position"], dtype=float)).all():
                 tab.place(asked["column"], position.reshape(self.labels.dimension), asked["seen"], asked["picked"])
         finally:
@@ -50,6 +58,9 @@ class Page:
     def set_filter(self, **changes: Any) -> None:
         self.tab.set_filter(**changes)
         self.refresh()
+
+    def set_new_class(self, name: str | None) -> None:
+        self.tab.new_class = name
 
     def open_entry(self, position: int) -> None:
         for entry in self.entries[position : position + 1]:
@@ -104,6 +115,8 @@ class Page:
             offers={str(column): point.tolist() for column, point in moves.items()},
             part=list(part),
             raters=[{"name": name, "point": point.tolist()} for name, point in others.items()],
+            boxes=self.boxes(),
+            placing=tab.placing,
             unit=session.unit(row),
             keys=KEYS,
             seen=tab.seen,
@@ -112,6 +125,19 @@ class Page:
         layout.offer("shift+a", f"Accept all {len(offers)}" if len(offers) > 1 and column is not None else "")
         layout.offer("g", f"Accept these {len(part)}" if 1 < len(part) < len(offers) else "")
         layout.offer("v", "Preview" if len(moves) > 1 else "")
+
+    def boxes(self) -> list[dict[str, Any]]:
+        """Those of the photo's objects."""
+        labels, rows = self.labels, self.session.neighbours(self.tab.row) if self.labels.dimension == 2 else []
+        return [
+            {"box": box_of(labels.items[row], labels.points[row]), "own": row == self.tab.row, "name": self.title(row)}
+            for row in rows
+        ]
+
+    def title(self, row: int) -> str:
+        """An item's name, and its class if the set has several."""
+        several = len(self.labels.object_classes) > 1
+        return item_name(self.labels.items[row]) + f" · {class_title(class_of(self.labels, row))}" * several
 
     def show_example(self) -> None:
         row, column = self.tab.row, self.tab.column
@@ -124,29 +150,36 @@ class Page:
             self.layout.typical.show(*shown)
 
     def show_queue(self) -> None:
-        tab, layout, items = self.tab, self.layout, self.labels.items
+        tab, layout = self.tab, self.layout
         self.entries, waiting = self.session.queue.head(tab.filter, QUEUE_ROWS, tab.skipped)
         layout.list_entries(
-            [(item_name(items[e.row]), self.and_others(e), self.brief(e), e.row == tab.row) for e in self.entries]
+            [(self.title(e.row), self.and_others(e), self.brief(e), e.row == tab.row) for e in self.entries]
         )
         layout.waiting.text = self.left_to_do(waiting)
-        decided = sum(map(len, self.session.reviewed.applied.values()))
-        layout.progress.text = f"{counted(decided, 'point')} reviewed"
+        tally = self.session.reviewed.tally()
+        objects = {what: count for what in ("added", "deleted") if (count := tally.pop(what))}
+        done = [f"{counted(sum(tally.values()), 'point')} reviewed", *(f"{n:,} {what}" for what, n in objects.items())]
+        layout.progress.text = ", ".join(done)
         layout.confirm(tab.message, tab.failed)
-        layout.buttons["u"].enabled, layout.buttons["p"].enabled = decided > 0, bool(tab.visited)
+        layout.buttons["u"].enabled, layout.buttons["p"].enabled = (
+            any(tally.values()) or bool(objects),
+            bool(tab.visited),
+        )
         layout.switch("i", tab.stay)
         layout.switch("o", tab.raters)
 
     def show_details(self, extras: dict[str, NDArray[np.float64]]) -> None:
         layout, labels, session, row, column = self.layout, self.labels, self.session, self.tab.row, self.tab.column
         item, conflict = labels.items[row], self.tab.conflict()
-        layout.item.text = item_name(item) + f" · {item.media.name}" if item.media else item_name(item)
+        layout.item.text = f"{self.title(row)} · {item.media.name}" if item.media else self.title(row)
         layout.conflict_box.visible, layout.badge.visible = conflict is not None, column is not None
         if conflict:
             layout.conflict.text = f"This point was {DONE[conflict.decision.action]} earlier, but {conflict.cause}."
         for key in "axn":
             layout.buttons[key].enabled = column is not None
         layout.buttons["k"].enabled = column is not None and session.reviewed.original(row, column) is not None
+        layout.buttons["d"].enabled = column is not None and session.may_delete()
+        layout.buttons["b"].enabled = bool(self.media(row).content)
         facts = {"Item": session.queue.flags.get(item.id)}
         layout.landmark.text = "No point is picked" if column is None else landmark_name(labels.scheme.names[column])
         if column is not None:

@@ -1,13 +1,16 @@
 """The order in which a person is shown the points."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from facekit.io.runs.reviewed import Reviewed
 from facekit.labels import STATUS_NAMES, Status
-from facekit.report.doubt import doubt, item_sizes
+from facekit.labels.classes import applicable
+from facekit.labels.error_model import ErrorModel
+from facekit.report.doubt import doubt, item_sizes, with_followers
 
 TO_CHECK, ANY_STATUS = "to check", "any"
 CONFLICT, FLAGGED, UNCERTAIN, NO_FAULT = "conflict", "flagged item", "uncertain estimate", "no fault found"
@@ -23,6 +26,7 @@ class Filter:
     status: str = TO_CHECK
     item: str | None = None
     rater: str | None = None
+    object_class: str | None = None
 
 
 @dataclass(frozen=True)
@@ -39,13 +43,16 @@ class Queue:
 
     Attributes:
         doubt: (N, L) NaN where a point needs no check.
+        present: (N, L) False for the landmarks that an item's class lacks, and for those of a deleted object.
     """
 
     def __init__(self, reviewed: Reviewed) -> None:
         self.reviewed = reviewed
         labels, suspects = reviewed.labels, reviewed.base.ranking
-        self.sizes = item_sizes(reviewed.base.labels.points)
-        self.flags = {flag["item"]: flag["reason"] for flag in reviewed.base.summary.get("flagged", [])}
+        self.sizes = item_sizes(labels.points)
+        self.flags = {flag["item"]: flag["reason"] for flag in reviewed.flags}
+        self._applicable = applicable(reviewed.base.labels) | reviewed.base.labels.placed
+        self.present = self._applicable.copy()
         self._conflict = np.zeros(labels.status.shape, dtype=bool)
         self._masks = {CONFLICT: self._conflict}
         if suspects is None:
@@ -53,24 +60,29 @@ class Queue:
         else:
             self._named, named = suspects.wrong, suspects.wrong | suspects.kept | suspects.unchecked
             self._masks |= {reason: suspects.reason == reason for reason in sorted(set(suspects.reason[named]))}
-            self._masks[NO_FAULT] = np.isfinite(suspects.score) & ~named
+            self._masks[NO_FAULT] = suspects.checked & ~named
         flagged = np.array([item.id in self.flags for item in labels.items], dtype=bool)
         self._masks[FLAGGED] = np.broadcast_to(flagged[:, None], labels.status.shape)
         self.doubt = self._weighed(slice(None))
-        for row in reviewed.conflicts:
+        for row in reviewed.conflicts:  # Each row that has had a decision.
             self.update(row)
+
+    @cached_property
+    def _model(self) -> ErrorModel:
+        """Like the sizes, it is that of the labels as they are at the start, which the report was made from too."""
+        return ErrorModel.fit(self.reviewed.labels.select(self.reviewed.remaining()))
 
     def update(self, row: int) -> None:
         self.doubt[row] = self._weighed(slice(row, row + 1))[0]
+        self.present[row] = self._applicable[row] & (not self.reviewed.objects.is_deleted(row))
         self._conflict[row] = False
         self._conflict[row, list(self.reviewed.conflicts.get(row, {}))] = True
         self.doubt[row, self._conflict[row]] = np.inf
 
     def _weighed(self, rows: slice) -> NDArray[np.float64]:
-        """An estimate counts for more, the more other estimates would follow it."""
         suspects = self.reviewed.base.ranking
         own = doubt(self.reviewed.labels, suspects, self.sizes, rows)
-        return own * (~np.isnan(own) @ self.reviewed.model.pull) if suspects is None else own
+        return with_followers(own, lambda: self._model) if suspects is None else own
 
     def pressing(self, rows: int | slice = slice(None)) -> NDArray[np.bool_]:
         """The undecided points that look wrong or, after a transfer, are estimates."""
@@ -96,24 +108,31 @@ class Queue:
         passing = self._passing(chosen, slice(row, row + 1), skipped)[0] & (self.pressing(row) | self._conflict[row])
         return int(np.where(passing, self.doubt[row], -np.inf).argmax()) if passing.any() else None
 
+    def worst_of(self, row: int) -> int | None:
+        """An item's most doubtful point, whatever the filter."""
+        ranks = np.where(self.present[row], np.fmax(self.doubt[row], np.finfo(float).min), -np.inf)
+        return int(ranks.argmax()) if self.present[row].any() else None
+
     def _passing(self, chosen: Filter, rows: slice, skipped: NDArray[np.bool_] | None) -> NDArray[np.bool_]:
         status = self.reviewed.labels.status[rows]
         if chosen.status == TO_CHECK:
             passing = ~np.isnan(self.doubt[rows])
         else:
             passing = status >= 0 if chosen.status == ANY_STATUS else status == Status[chosen.status.upper()]
+            passing &= self.present[rows]
         if chosen.landmark is not None:
             passing &= np.arange(status.shape[1]) == chosen.landmark
         if chosen.reason is not None:
             passing &= self._masks[chosen.reason][rows]
-        if chosen.item or chosen.rater:
-            passing &= self._items(chosen.item, chosen.rater)[rows, None]
+        if chosen.item or chosen.rater or chosen.object_class is not None:
+            passing &= self._items(chosen)[rows, None]
         return passing if skipped is None else passing & ~skipped[rows]
 
-    def _items(self, name: str | None, rater: str | None) -> NDArray[np.bool_]:
-        """(N,) the rater's items that have this id or, if none has, this text in their id, subject or file's name."""
-        items, text = self.reviewed.labels.items, (name or "").strip().casefold()
+    def _items(self, chosen: Filter) -> NDArray[np.bool_]:
+        """(N,) the chosen items. A name is an id or, if none has it, a part of an id, a subject or a file's name."""
+        items, text = self.reviewed.labels.items, (chosen.item or "").strip().casefold()
         found = [item.id.casefold() == text for item in items]
         if not any(found):
             found = [text in f"{i.id}\n{i.subject}\n{i.media.name if i.media else ''}".casefold() for i in items]
-        return np.array(found) & [rater in (None, item.rater) for item in items]
+        fitting = [chosen.rater in (None, i.rater) and chosen.object_class in (None, i.object_class) for i in items]
+        return np.array(found) & fitting

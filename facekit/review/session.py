@@ -11,21 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from facekit.io.digests import file_digest
-from facekit.io.run_folder import LABELS, read_written, write_points, write_summary
-from facekit.io.runs.decisions import Decision, append_log, as_one_action, read_log
-from facekit.io.runs.moving import amend_result
+from facekit.io.run_folder import as_the_job_left, read_written
+from facekit.io.runs.decisions import Decision, Point, append_log, as_one_action, read_log
 from facekit.io.runs.result import Result
 from facekit.io.runs.reviewed import Reviewed
-from facekit.io.runs.unreviewed import UNREVIEWED, without_decisions, write_unreviewed
-from facekit.io.runs.work_folder import drafting
+from facekit.io.runs.unreviewed import UNREVIEWED
 from facekit.judge.reasons import Reason
+from facekit.labels import LabelSet
 from facekit.report.doubt import proposals
 from facekit.report.wording import number, own_unit
-from facekit.review.products import write_products
 from facekit.review.queue import Queue
-
-TYPICAL_CANDIDATES = 300
+from facekit.review.saving import Saver
+from facekit.review.typical import Typical
 
 
 class Session:
@@ -41,14 +38,18 @@ class Session:
     def __init__(self, folder: Path, media: str | None = None) -> None:
         self.folder = folder
         written, log = read_written(folder, media), read_log(folder)
-        self._versions, self._file = [written.labels], folder / LABELS[written.labels.dimension]
-        self._digests = [file_digest(self._file)]
-        self.reviewed = Reviewed(replace(written, labels=without_decisions(written.labels, folder)), log)
-        self.labels, self.queue = self.reviewed.labels, Queue(self.reviewed)
+        self._saver = Saver(folder, written.labels)
+        self.reviewed = Reviewed(as_the_job_left(written, media), log)
+        self.queue = Queue(self.reviewed)
+        self._typical = Typical(self.reviewed.base.labels, self.queue.doubt)
         self.changed = self.unsaved = bool(log) or (folder / UNREVIEWED).exists()
         self.last_change = time.monotonic()
         self.changes: Counter[int] = Counter()
         self.undone: list[tuple[int, list[int]]] = []
+
+    @property
+    def labels(self) -> LabelSet:
+        return self.reviewed.labels
 
     def proposal(self, row: int, column: int) -> NDArray[np.float64]:
         """(D,) where accepting puts a point: at the audit's suggestion, or else where it is. NaN if it has no place."""
@@ -72,8 +73,17 @@ class Session:
     def other_marks(self, row: int, column: int) -> dict[str, NDArray[np.float64]]:
         """Where the item's other markups have this landmark, by rater and trial."""
         items, placed = self.labels.items, np.isfinite(self.labels.points[:, column, 0])
-        rows = [other for other in self._markups[items[row].id] if other != row and placed[other]]
+        rows = [other for other in self._markups.get(items[row].id, ()) if other != row and placed[other]]
         return {" ".join(filter(None, items[other].key[1:])): self.labels.points[other, column] for other in rows}
+
+    def may_delete(self) -> bool:
+        """A scan has one object, and a run at least one."""
+        return self.labels.dimension == 2 and len(self.labels) > len(self.reviewed.objects.deleted) + 1
+
+    def neighbours(self, row: int) -> list[int]:
+        """The objects that the item's rater has on its photo, itself among them."""
+        objects = self.reviewed.objects
+        return [other for other in objects.finder.beside(row) if not objects.is_deleted(other)]
 
     def counts(self) -> dict[str, Any]:
         return replace(self.reviewed.base, labels=self.labels).counts()
@@ -97,22 +107,32 @@ class Session:
         self._record(row, decisions)
         return decisions
 
-    def undo(self) -> tuple[int, int] | None:
-        """Take back the newest action that holds, and say which point was its first."""
+    def delete(self, row: int) -> int:
+        return self._record(row, [self.reviewed.draft("delete", row, None)])
+
+    def add_object(self, beside: int, box: Point, object_class: str) -> int:
+        """Add an object with no points to the photo of another, and return its row."""
+        return self._record(beside, [self.reviewed.draft_object(beside, box, object_class)])
+
+    def undo(self) -> tuple[int, int | None] | None:
+        """Take back the newest action that holds, and say which point was its first; none for a whole object."""
         if (latest := self.reviewed.latest()) is None:
             return None
         row, held = latest
         self._record(row, [self.reviewed.draft("undo", row, column, undoes=d.id) for column, d in held.items()])
-        self.undone.append((row, list(held)))
+        self.undone.append((row, [column for column in held if column is not None]))
         return row, next(iter(held))
 
-    def _record(self, row: int, decisions: list[Decision]) -> None:
+    def _record(self, row: int, decisions: list[Decision]) -> int:
         append_log(self.folder, decisions)
-        self.reviewed.add(row, *decisions)
+        row = self.reviewed.add(row, *decisions)
         self.changes[row] += 1
+        if row == len(self.queue.doubt):
+            self.queue = Queue(self.reviewed)
         self.queue.update(row)
         self.changed = self.unsaved = True
         self.last_change = time.monotonic()
+        return row
 
     def snapshot(self) -> Result:
         """What `save` is to write. Decisions that come later leave it alone, so it can be saved in another thread."""
@@ -124,28 +144,12 @@ class Session:
         return self.save(self.snapshot(), products=True)
 
     def save(self, result: Result, products: bool = False) -> Result:
-        """Replace the files that decisions change, each at once. A kill between two of them loses nothing."""
-        with drafting(self.folder) as draft:
-            if products:
-                result = write_products(result, draft)
-            self._versions.append(result.labels)
-            write_unreviewed(self.reviewed.base.labels, self._versions, draft)
-            write_points(result, draft)
-            write_summary(result.summary, draft)
-            if file_digest(self._file) not in self._digests:
-                raise OSError(
-                    f"{self._file} was edited meanwhile, and is left alone. Start the review again to merge both."
-                )
-            self._digests.append(file_digest(draft / self._file.name))
-            amend_result(self.folder, draft, self._file.name)
-        self._versions, self._digests = [result.labels], self._digests[-1:]
-        return result
+        return self._saver.save(self.reviewed.base, result, products)
 
     def typical(self, row: int, column: int) -> int | None:
-        """Another item that has this landmark, lies near the mean shape and is in little doubt."""
-        placed, own = self.reviewed.base.labels.placed[:, column], self.labels.items[row].id
-        rows = (*self._typical_rows, *np.flatnonzero(placed)[:TYPICAL_CANDIDATES].tolist())
-        return next((other for other in rows if placed[other] and self.labels.items[other].id != own), None)
+        """Another item of the class that has this landmark, lies near the mean shape and is in little doubt."""
+        item = self.labels.items[row]
+        return self._typical.example(item.object_class, column, other_than=item.id)
 
     @cached_property
     def _markups(self) -> dict[str, list[int]]:
@@ -153,9 +157,3 @@ class Session:
         for row, item in enumerate(self.labels.items):
             rows[item.id].append(row)
         return rows
-
-    @cached_property
-    def _typical_rows(self) -> list[int]:
-        calm = np.argsort(np.nan_to_num(self.queue.doubt).max(1), kind="stable")[: len(self.labels) // 2 + 1]
-        rows = [row for row in calm.tolist() if self.labels.items[row].media][:TYPICAL_CANDIDATES]
-        return sorted(rows, key=lambda row: self.reviewed.model.misfit(self.reviewed.base.labels.points[row]))

@@ -10,14 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from facekit.io.runs.reviewed import Conflict
+from facekit.io.runs.decisions import Conflict, Point
+from facekit.io.runs.recognition import near
+from facekit.labels import LabelSet, Status
+from facekit.labels.classes import class_of
 from facekit.report.wording import counted, item_name, landmark_name
 from facekit.review.queue import ANY_STATUS, Filter
 from facekit.review.session import Session
 
 DONE = {"move": "placed", "accept": "accepted", "keep": "kept as given", "absent": "marked absent"}
 # The kinds of scripts/gate.js. All but `go` decide something about what the person sees.
-KEYS = dict.fromkeys(["a", "enter"], "confirm") | dict.fromkeys(["shift+a", "g", "k", "x", "r"], "decide")
+KEYS = dict.fromkeys(["a", "enter"], "confirm") | dict.fromkeys(["shift+a", "g", "k", "x", "r", "d"], "decide")
 KEYS |= dict.fromkeys(["u", "ctrl+z", "n", "p", ",", ".", "i", "o"], "go")
 
 
@@ -29,21 +32,32 @@ class Tab:
         aims: Counts the times that the camera should turn to the picked point.
         stay: Finish an item's doubtful points before going to another.
         raters: Show the other markups' marks.
+        new_class: The class of an object that is added; None for that of the item on show.
         message: What became of the last request; `failed` if nothing was saved.
     """
 
     def __init__(self, session: Session) -> None:
-        self.session, self.labels = session, session.labels
+        self.session = session
         self.filter = Filter() if session.queue.head(Filter(), 1)[1] else Filter(status=ANY_STATUS)
         self.skipped = np.zeros(self.labels.status.shape, dtype=bool)
         self.row, self.aims = 0, 0
         self.column: int | None = None
         self.stay, self.raters = session.reviewed.base.ranking is not None, False
+        self.new_class: str | None = None
         self.visited: list[tuple[int, int]] = []
         self.message, self.failed = "", False
         self._moves: Counter[int] = Counter()
         self._undos = len(session.undone)
         self.advance(may_stay=False)
+
+    @property
+    def labels(self) -> LabelSet:
+        return self.session.labels
+
+    @property
+    def placing(self) -> bool:
+        """Whether the points of an added object are being clicked in turn."""
+        return self.column in self._to_place()
 
     @property
     def seen(self) -> str:
@@ -62,15 +76,31 @@ class Tab:
                 "k": self._keep,
                 "x": lambda column: self._decide("absent", {column: None}),
                 "r": self._repeat,
+                "d": lambda _: self._delete(),
             }
             deciding.get(key, self._accept)(picked)
 
     def place(self, column: int, position: NDArray[np.float64], seen: str, picked: int | None) -> None:
         """The person stays on the item, to see the other points follow."""
         if self._as_seen(seen, picked if column == picked else self.column):
+            in_turn = self.placing and column == self.column
             digits = 5 - int(np.ceil(np.log10(self.session.queue.sizes[self.row])))
             self._moves[self.row] += self._record("move", {column: position.round(digits)})
-            self.go(self.row, column, aim=False)
+            self.go(self.row, next(iter(self._to_place()), column) if in_turn else column, aim=False)
+
+    def add_object(self, box: Point, seen: str) -> None:
+        """Add one to the photo on show, and go to its first landmark."""
+        if not self._as_seen(seen, self.column):
+            return
+        items = self.labels.items
+        name = items[self.row].object_class if self.new_class is None else self.new_class
+        others = (items[row] for row in self.session.neighbours(self.row))
+        if any(other.box and near(other.box, box) and other.object_class == name for other in others):
+            self._say("NOT saved: an object has this box already.", failed=True)
+        elif (row := self._write(partial(self.session.add_object, self.row, box, name))) is not None:
+            self.follow()
+            self._say(f"Saved: {self._describe(row, [])} added. Click its points in turn.")
+            self.go(row, self._columns(row)[0])
 
     def pick(self, column: int, seen: str) -> None:
         if seen == self.seen:
@@ -84,7 +114,9 @@ class Tab:
     def advance(self, may_stay: bool = True) -> None:
         """Go to the item's next doubtful point, or else to the head of the queue."""
         queue = self.session.queue
-        if may_stay and self.stay and (column := queue.next_in(self.row, self.filter, self.skipped)) is not None:
+        if may_stay and (left := self._to_place()):
+            self.go(self.row, left[0], aim=False)
+        elif may_stay and self.stay and (column := queue.next_in(self.row, self.filter, self.skipped)) is not None:
             self.go(self.row, column)
         elif entries := queue.head(self.filter, 1, self.skipped)[0]:
             self.go(entries[0].row, entries[0].column)
@@ -102,7 +134,9 @@ class Tab:
             self.go(*self.visited.pop(), remember=False)
 
     def step(self, by: int) -> None:
-        self.go(self.row, 0 if self.column is None else (self.column + by) % len(self.labels.scheme))
+        if columns := self._columns(self.row):
+            place = columns.index(self.column) + by if self.column in columns else 0
+            self.go(self.row, columns[place % len(columns)])
 
     def set_filter(self, **changes: Any) -> None:
         if (chosen := replace(self.filter, **changes)) != self.filter:
@@ -113,20 +147,43 @@ class Tab:
     def undo(self) -> None:
         if undone := self._write(self.session.undo):
             row, column = undone
-            self._say(f"Saved: undid {self._describe(row, self.session.undone[-1][1])}")
-            self.go(row, column, aim=undone != (self.row, self.column))
+            self._say(f"Saved: undid the last action on {self._describe(row, self.session.undone[-1][1])}")
+            if self.session.reviewed.objects.is_deleted(row):
+                row, column = next(iter(self.session.neighbours(row)), row), None
+            if column is None:
+                column = self.session.queue.worst_of(row)
+            self.go(row, column, aim=(row, column) != (self.row, self.column))
             self.follow()
 
     def follow(self) -> None:
-        """Put back into this tab's queue what any tab has undone."""
+        """Put back into this tab's queue what any tab has undone, and leave an object that one has deleted."""
+        if added := len(self.labels) - len(self.skipped):
+            self.skipped = np.pad(self.skipped, ((0, added), (0, 0)))
         returned, self._undos = self.session.undone[self._undos :], len(self.session.undone)
         for row, columns in returned:
             self.skipped[row, columns] = False
-        if returned and self.column is None:
+        if (returned and self.column is None) or self.session.reviewed.objects.is_deleted(self.row):
             self.advance()
 
     def conflict(self) -> Conflict | None:
         return None if self.column is None else self.session.reviewed.conflicts.get(self.row, {}).get(self.column)
+
+    def _columns(self, row: int) -> list[int]:
+        """The item's landmarks, in the order of its class."""
+        index = self.labels.scheme.index
+        columns = (index[name] for name in class_of(self.labels, row).scheme.names)
+        return [column for column in columns if self.session.queue.present[row, column]]
+
+    def _to_place(self) -> list[int]:
+        if self.row not in self.session.reviewed.objects.drawn:
+            return []
+        waiting = (self.labels.status[self.row] == Status.MISSING) & ~self.skipped[self.row]
+        return [column for column in self._columns(self.row) if waiting[column]]
+
+    def _delete(self) -> None:
+        if self.session.may_delete() and self._write(partial(self.session.delete, self.row)) is not None:
+            self._say(f"Saved: {self._describe(self.row, [])} deleted")
+            self.advance(may_stay=False)
 
     def _switch(self, name: str) -> None:
         setattr(self, name, not getattr(self, name))
@@ -186,5 +243,8 @@ class Tab:
         self.message, self.failed = message, failed
 
     def _describe(self, row: int, columns: list[int]) -> str:
+        item = item_name(self.labels.items[row])
+        if not columns:
+            return f"object {item}"
         what = counted(len(columns), "point") if columns[1:] else landmark_name(self.labels.scheme.names[columns[0]])
-        return f"{what} on {item_name(self.labels.items[row])}"
+        return f"{what} on {item}"

@@ -1,6 +1,7 @@
 // One item and its points. Points are drawn in SVG; behind them lies the photo, or the scan.
 // Each request names the point and the state that the person saw, and the server refuses it if they have changed.
 
+import { boxBetween, corners } from "facekit-review/boxes.js";
 import { Camera, along, distance, minus } from "facekit-review/camera.js";
 import { Gate } from "facekit-review/gate.js";
 import { Intent } from "facekit-review/intent.js";
@@ -30,6 +31,10 @@ export default {
         <image v-if="photo" :href="photo.src" x="-0.5" y="-0.5" :width="photo.naturalWidth"
                :height="photo.naturalHeight" :transform="placement" />
         <g v-show="!bare">
+          <template v-for="box in boxes">
+            <polygon :points="box.corners.join(' ')" :class="['box', { own: box.own, new: box.new }]" />
+            <text v-if="!box.own" :x="box.corners[0][0] + 4" :y="box.corners[0][1] + 15" class="box-name">{{ box.name }}</text>
+          </template>
           <polyline v-for="line in lines" :points="line" class="curve" />
           <g v-for="offer in offers" :class="['offer', { part: offer.part }]">
             <path :d="offer.path" /><circle :cx="offer.at[0]" :cy="offer.at[1]" r="3" />
@@ -58,7 +63,7 @@ export default {
   // A ghost is a point on its way: { column, from, position }, and the request's serial once it is sent.
   data: () => ({
     camera: null, photo: null, solid: false, ready: false, bare: false, preview: false,
-    ghost: null, covered: [], failure: "", hint: "",
+    drawing: false, sketch: null, ghost: null, covered: [], failure: "", hint: "",
   }),
 
   computed: {
@@ -90,6 +95,10 @@ export default {
         return { at, path: arrowPath(this.marks[column].at, at, 5), part: this.view.part.includes(Number(column)) };
       });
     },
+    boxes() {
+      const boxes = [...this.view.boxes, ...(this.sketch ? [{ box: this.sketch, new: true }] : [])];
+      return boxes.map((box) => ({ ...box, corners: corners(box.box).map((corner) => this.camera.project(corner)) }));
+    },
     lines() {
       return this.view.curves.map((curve) => curve.map((column) => this.marks[column].at).filter(Boolean).join(" "));
     },
@@ -107,7 +116,9 @@ export default {
     note() {
       const preview = this.preview && "The item with all its suggestions. Shift + A accepts them, and V goes back.";
       const behind = this.editable && this.covered[this.view.column] && "The picked point lies behind the surface.";
-      return this.hint || this.view.note || this.failure || preview || behind;
+      const drawing = this.drawing && "Drag a box around the missed object. Esc cancels.";
+      const placing = this.view.placing && `Click ${this.focus.name}. X marks it absent, and N skips it.`;
+      return this.hint || this.view.note || this.failure || preview || drawing || placing || behind;
     },
   },
 
@@ -117,7 +128,7 @@ export default {
       // A drag names its own point, so it outlives a change of the picked one.
       if (now.seen !== before.seen) this.pointers.cancel();
       if (this.ghost && (this.ghost.serial <= now.answered || (elsewhere && !this.pointers.grip))) this.ghost = null;
-      if (now.seen !== before.seen) this.preview = false;
+      if (now.seen !== before.seen) this.preview = this.drawing = false;
       if (elsewhere) this.hint = "";
       if (now.row !== before.row) this.load();
       if (now.aim !== before.aim) this.aim();
@@ -135,8 +146,8 @@ export default {
     this.pointers = new Pointers({
       click: this.click,
       drag: this.drag,
-      drop: (grip) => grip.mark && this.sendGhost(),
-      cancel: () => this.ghost?.serial || (this.ghost = null),
+      drop: (grip) => (grip.draws ? this.sendSketch() : grip.mark && this.sendGhost()),
+      cancel: () => ((this.sketch = null), this.ghost?.serial || (this.ghost = null)),
       pinch: (factor, at, step) => (this.camera = this.camera.panned(step).zoomed(factor, at)),
     });
   },
@@ -214,7 +225,25 @@ export default {
       const ghost = this.ghost;
       if (!ghost || ghost.serial) return;
       if (ghost.from && !distance(ghost.from, ghost.position)) this.ghost = null;
-      else ghost.serial = this.send("place", ghost, ghost.column !== this.view.column);
+      else ghost.serial = this.send("place", ghost, ghost.column !== this.view.column || this.view.placing);
+    },
+    sendSketch() {
+      const box = this.sketch;
+      this.sketch = null;
+      if (!this.drawing || Math.min(box[2], box[3]) * this.camera.scale < HIT_PIXELS) return;
+      this.drawing = false;
+      this.send("box", { box }, true);
+    },
+    // While a box is drawn, the whole photo shows.
+    toggleDrawing() {
+      [this.drawing, this.preview] = [!this.drawing && Boolean(this.photo), false];
+      if (!this.drawing) return;
+      const [size, stage] = [this.photoSize(), this.size()];
+      const span = 1.05 * Math.min(...stage) * Math.max(...size.map((length, i) => length / stage[i]));
+      this.camera = this.camera.with({ centre: size.map((length) => length / 2), span, axes: this.view.axes });
+    },
+    photoSize() {
+      return [this.photo.naturalWidth, this.photo.naturalHeight];
     },
     // Put the ghost of a point at a position. A move that is not yet sent keeps its start.
     carry(column, position) {
@@ -224,7 +253,9 @@ export default {
     },
     command(key) {
       if (key === "v") return (this.preview = !this.preview && Object.keys(this.view.offers).length > 0);
+      if (key === "b") return this.toggleDrawing();
       const kind = this.view.keys[key];
+      if (this.drawing && kind !== "go") return;
       const run = () => (this.finishNudge(), this.send("command", { key }, true));
       if (!this.gate.pass(kind, run) && !this.ready) this.hint = "Nothing was saved: wait until the item shows.";
     },
@@ -239,12 +270,13 @@ export default {
     press(event) {
       const at = this.at(event);
       const shown = this.editable && this.ready && !this.bare && !this.preview;
-      const edits = shown && event.button === 0 && !this.intent.dismisses(event);
+      const meant = shown && event.button === 0 && !this.intent.dismisses(event);
+      const [edits, draws] = [meant && !this.drawing, meant && this.drawing && this.gate.open];
       const gap = (mark) => distance(mark.at, at) - (mark === this.focus ? 4 : 0);
       const reachable = this.marks.filter((mark) => mark.at && (!mark.covered || mark === this.focus) && gap(mark) < HIT_PIXELS);
       const mark = edits && !event.shiftKey ? reachable.sort((a, b) => gap(a) - gap(b))[0] : null;
       const places = edits && this.gate.open && Boolean(this.focus);
-      this.pointers.press(event.pointerId, at, { mark, places, other: event.button !== 0 || event.shiftKey });
+      this.pointers.press(event.pointerId, at, { mark, places, draws, other: event.button !== 0 || event.shiftKey });
       this.$el.setPointerCapture(event.pointerId);
     },
     click({ mark, places, start }) {
@@ -256,11 +288,13 @@ export default {
       this.sendGhost();
     },
     onPhoto(point) {
-      const size = [this.photo.naturalWidth, this.photo.naturalHeight];
+      const size = this.photoSize();
       return point.every((value, i) => value >= -0.5 && value <= size[i] - 0.5) && point;
     },
-    drag({ mark, start, other }, at, step) {
-      if (mark) {
+    drag({ mark, draws, start, other }, at, step) {
+      if (draws) {
+        this.sketch = boxBetween(this.camera.lift(start), this.camera.lift(at), this.photoSize());
+      } else if (mark) {
         const [point, goal] = [this.points[mark.column], along(mark.at, minus(at, start), 1)];
         this.carry(mark.column, this.solid ? this.stage.surface.walk(point, goal, this.camera) : this.camera.lift(goal, point));
       } else if (other === (this.camera.axes.length === 3)) {
@@ -275,7 +309,7 @@ export default {
     nudge(direction) {
       const [column, pixels] = [this.view.column, direction.map((value) => NUDGE_PIXELS * value)];
       const point = this.points[column];
-      if (!point || this.preview || this.bare || this.pointers.grip) return;
+      if (!point || this.preview || this.drawing || this.bare || this.pointers.grip) return;
       const flat = () => this.camera.lift(along(this.camera.project(point), pixels, 1), point);
       const position = this.solid ? this.stage.surface.nudge(point, pixels, this.camera) : flat();
       if (position === point) return (this.hint = "The surface ends there, or is seen edge-on. Turn it to go on.");
@@ -295,6 +329,7 @@ export default {
         "+": () => zoom(1.3), "=": () => zoom(1.3), "-": () => zoom(1 / 1.3),
         q: () => this.spin(turn), e: () => this.spin(-turn), w: () => this.tilt(-turn), s: () => this.tilt(turn),
         f: () => this.aim(!this.whole), h: () => (this.bare = !this.bare), v: () => this.command("v"),
+        b: () => this.command("b"), escape: () => (this.drawing = this.preview = false),
         "/": () => document.querySelector(".filter-item input, input.filter-item").focus(),
       }[key];
       if (arrow && event.shiftKey) this.camera = this.camera.panned(arrow.map((value) => -40 * value));

@@ -8,6 +8,7 @@ from nicegui import ui
 from numpy.typing import NDArray
 
 from facekit.labels import STATUS_NAMES, LabelSet, Visibility
+from facekit.labels.classes import class_of
 from facekit.report.camera import framing
 from facekit.report.outlook import facing, up_axis
 from facekit.review.media import Media
@@ -16,11 +17,11 @@ ui.scene  # noqa: B018  Loading this element puts NiceGUI's three.js into the pa
 
 CLOSE_UP = 0.6
 OFFERS_FOR_A_WIDE_VIEW = 4
-NOTHING_MORE: dict[str, Any] = {"extras": {}, "offers": {}, "part": [], "raters": [], "answered": 0}
+NOTHING_MORE: dict[str, Any] = {"extras": {}, "offers": {}, "part": [], "raters": [], "boxes": [], "answered": 0}
 
 
 class Viewer(ui.element, component="viewer.js", esm={"facekit-review": "scripts"}):
-    """Shows one item with one landmark picked. If editable, it emits `place`, `pick` and `command`."""
+    """Shows one item with one landmark picked. If editable, it emits `place`, `pick`, `box` and `command`."""
 
     def __init__(self, editable: bool) -> None:
         super().__init__()
@@ -42,7 +43,9 @@ class Viewer(ui.element, component="viewer.js", esm={"facekit-review": "scripts"
         focus = focus[np.isfinite(focus[:, 0])]
         placed = np.array([*points[labels.placed[row]], *focus, *offers.values()]).reshape(-1, labels.dimension)
         outline = np.eye(labels.dimension) if media.outline is None else media.outline
-        centre, span = framing(placed if len(placed) > 2 else np.concatenate([placed, outline]))
+        box = labels.items[row].box
+        around = np.cumsum(np.reshape(box, (2, 2)), axis=0) if box else outline
+        centre, span = framing(placed if len(placed) > 2 else np.concatenate([placed, around]))
         spot, close = centre, span
         if len(focus):
             spot, close = (focus.min(0) + focus.max(0)) / 2, max(CLOSE_UP * span, 1.6 * np.ptp(focus, axis=0).max())
@@ -63,7 +66,8 @@ class Viewer(ui.element, component="viewer.js", esm={"facekit-review": "scripts"
     def show(self, labels: LabelSet, row: int, column: int | None, media: Media, **more: Any) -> None:
         """Draw the item. `more` goes to viewer.js as it is; `NOTHING_MORE` names what that may draw."""
         scheme, radius = labels.scheme, np.nan if column is None else labels.radius90[row, column]
-        curves = [curve.points + curve.points[: int(curve.closed)] for curve in scheme.curves]
+        kind = class_of(labels, row)
+        curves = [curve.points + curve.points[: int(curve.closed)] for curve in kind.scheme.curves] or kind.skeleton
         self._props["view"] = {
             "row": row,
             "column": column,

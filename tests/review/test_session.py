@@ -1,13 +1,17 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from facekit.io.run_folder import read_result, read_run_labels, read_written
+from facekit.io.runs.decisions import read_log
 from facekit.labels import Status
+from facekit.report.doubt import review_order
 from facekit.review.queue import Filter
 from facekit.review.session import Session
+from facekit.review.tab import Tab
 from tests.pages import photo_transfer, scan_audit, written
 
 
@@ -84,3 +88,53 @@ def test_the_queue_puts_the_worst_first_and_filters(tmp_path):
     assert head(reason="slip") == ([(1, 2)], 1)
     assert head(status="reviewed") == ([(0, 0)], 1)
     assert session.typical(1, 2) not in (1, None)
+
+
+@pytest.mark.parametrize("make", [photo_transfer, scan_audit])
+def test_after_a_review_the_queue_the_summary_and_the_report_agree(tmp_path, make):
+    session = Session(written(make(tmp_path)).folder)
+    session.decide("move", 0, 0, session.labels.points[0, 0] + 30)
+    session.decide("absent", 3, 1)
+    described = session.catch_up().describe()
+    session, result = Session(session.folder), read_result(session.folder)
+    assert [(entry.row, entry.column) for entry in session.queue.head(Filter(), 9)[0]] == review_order(result)
+    assert session.counts().items() <= json.loads((session.folder / "summary.json").read_text())["counts"].items()
+    assert result.describe() == described
+
+
+def test_a_slipped_part_is_accepted_and_undone_apart_from_the_items_other_faults(tmp_path):
+    result = scan_audit(tmp_path)
+    points, reason = result.ranking.suggested.copy(), result.ranking.reason.copy()
+    points[0, :3] += (9, 0, 0)
+    points[0, 3:5] += (0, -9, 0)
+    points[0, 5] += (9, 0, 0)
+    reason[0, :6] = ["part slipped"] * 5 + ["slip"]
+    ranking, labels = replace(result.ranking, reason=reason), replace(result.labels, points=points)
+    tab = Tab(session := Session(written(replace(result, labels=labels, old_points=points, ranking=ranking)).folder))
+
+    def after(key):
+        tab.command(key, tab.seen, tab.column)
+        return np.flatnonzero(session.labels.status[0] == Status.REVIEWED).tolist()
+
+    assert after("g") == [0, 1, 2] and tab.row == 0
+    assert after("shift+a") == [0, 1, 2, 3, 4, 5] and tab.row == 1
+    np.testing.assert_allclose(session.labels.points[0], ranking.suggested[0])
+    assert [after("u"), after("u")] == [[0, 1, 2], []]
+
+
+def test_a_request_is_refused_if_the_point_or_its_item_has_changed(tmp_path):
+    session = Session(written(photo_transfer(tmp_path)).folder)
+    one, other = Tab(session), Tab(session)
+    seen, picked = one.seen, one.column
+    one.command("x", seen, picked + 1)
+    other.place(picked + 1, np.array([5.0, 6]), other.seen, picked)
+    one.command("a", seen, picked)
+    one.place(picked, np.array([5.0, 6]), seen, picked)
+    assert one.failed and [decision.action for decision in read_log(session.folder)] == ["move"]
+
+
+def test_a_review_finds_scans_that_have_moved(tmp_path):
+    result = written(scan_audit(tmp_path))
+    (tmp_path / "scans").rename(tmp_path / "moved")
+    assert not Session(result.folder).labels.items[1].media.exists()
+    assert Session(result.folder, str(tmp_path / "moved")).labels.items[1].media.is_file()

@@ -15,22 +15,26 @@ from pathlib import Path
 from facekit.errors import InputError
 
 LOG = "decisions.jsonl"
-FORMAT_VERSION = 1
-ACTIONS = ("move", "accept", "keep", "absent", "undo")
+FORMAT_VERSION = 2
+PLACING = ("move", "accept", "keep")
+ACTIONS = (*PLACING, "absent", "add", "delete", "undo")
 
 Point = tuple[float, ...]
 
 
 @dataclass(frozen=True)
 class Decision:
-    """One decision on one point, and what the input looked like when it was made.
+    """One decision on one point or one whole object, and what the input looked like when it was made.
 
     Attributes:
-        position: Where the person put the point; None for `absent` and `undo`.
-        original: The point's position in the job's input; None if it had none.
+        landmark: Empty for `add` and `delete`, and for an `undo` of those.
+        position: Where the person put the point; None unless the action is one of `PLACING`.
+        original: The point's position in the job's input, or the centre of a deleted object's; None if it had none.
         media: The name of the item's photo or scan.
         digest: A digest of that file.
         undoes: For `undo`, the id of the decision that no longer stands.
+        object_class: For `add`, the new object's class.
+        alike: For `delete`, how many objects of the photo had this box and this centre.
     """
 
     action: str
@@ -46,6 +50,8 @@ class Decision:
     undoes: str = ""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds"))
+    object_class: str = ""
+    alike: int = 0
 
     @property
     def action_id(self) -> str:
@@ -55,10 +61,20 @@ class Decision:
     def __post_init__(self) -> None:
         if self.action not in ACTIONS:
             raise ValueError(f"unknown action {self.action!r}")
-        if (self.position is None) != (self.action in ("absent", "undo")):
+        if (self.position is None) == (self.action in PLACING):
             raise ValueError(f"the position does not fit the action {self.action!r}")
+        if self.action == "add" and len(self.box or ()) != 4:
+            raise ValueError("an added object needs a box")
         if not all(map(math.isfinite, (*(self.position or ()), *(self.original or ())))):
             raise ValueError("a coordinate is not finite")
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """A decision that is not applied, because the input has changed since it was made."""
+
+    decision: Decision
+    cause: str
 
 
 def as_one_action(decisions: Sequence[Decision]) -> list[Decision]:
@@ -91,7 +107,7 @@ def append_log(folder: Path, decisions: Sequence[Decision]) -> None:
     """Add lines, and return only when they are on the disk. The caller is the `sole_writer`."""
     if not decisions:
         return
-    text = "".join(json.dumps({"format": FORMAT_VERSION} | asdict(decision)) + "\n" for decision in decisions)
+    text = "".join(json.dumps(_record(decision)) + "\n" for decision in decisions)
     new = not (folder / LOG).exists()
     with (folder / LOG).open("a+b", buffering=0) as file:
         file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
@@ -118,11 +134,24 @@ def append_log(folder: Path, decisions: Sequence[Decision]) -> None:
             os.close(directory)
 
 
+def in_order(log: Iterable[Decision]) -> list[Decision]:
+    """Oldest first. A log that was merged from several is not."""
+    return sorted(log, key=lambda decision: decision.time)
+
+
 def standing(log: Iterable[Decision]) -> list[Decision]:
     """The decisions that were not undone, oldest first. On one point, the last of them holds."""
-    log = sorted(log, key=lambda decision: decision.time)
+    log = in_order(log)
     undone = {decision.undoes for decision in log}
     return [decision for decision in log if decision.action != "undo" and decision.id not in undone]
+
+
+def _record(decision: Decision) -> dict[str, object]:
+    """Only a decision on a whole object needs format 2."""
+    record = asdict(decision)
+    if decision.landmark:
+        return {"format": 1} | {key: value for key, value in record.items() if key not in ("object_class", "alike")}
+    return {"format": FORMAT_VERSION} | record
 
 
 def _is_cut_short(line: bytes) -> bool:

@@ -13,6 +13,7 @@ from facekit.io.label_formats.format import few
 from facekit.io.runs.contents import files_in
 from facekit.io.runs.journal import JOURNAL, Journal
 from facekit.io.runs.listing import Listing, State, seal, top
+from facekit.io.runs.set_aside import SET_ASIDE
 from facekit.io.runs.unreviewed import UNREVIEWED
 from facekit.io.runs.work_folder import SUMMARY
 
@@ -102,7 +103,7 @@ def _folders(names: Iterable[str]) -> list[PurePath]:
 
 def _turn(name: str) -> tuple[int, bool, bool]:
     """A file comes after those that it speaks of: an index such as data.yaml after the folders, a summary last."""
-    return -name.count("/"), PurePath(name).name == SUMMARY, name != UNREVIEWED
+    return -name.count("/"), PurePath(name).name == SUMMARY, name not in (UNREVIEWED, SET_ASIDE)
 
 
 def _keep_copies(listing: Listing, names: Iterable[str]) -> None:

@@ -123,6 +123,9 @@ class Result:
     def _findings(self, counts: Mapping[str, Any]) -> list[str]:
         decided = counts["points"]["reviewed"]
         reviewed = [f"{_counted(decided, 'point was', 'points were')} reviewed"] if decided else []
+        for what in ("added", "deleted"):
+            if count := self.summary.get("review", {}).get(what):
+                reviewed.append(f"{_counted(count, 'object')} {_was(count)} {what}")
         if self.ranking is None:
             return [f"{_counted(counts['points']['estimated'], 'point is', 'points are')} estimated", *reviewed]
         checked = int(self.ranking.checked.sum())

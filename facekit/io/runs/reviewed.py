@@ -1,206 +1,186 @@
 """A result under a person's decisions. The labels are always a function of the job's own result and the log."""
 
-import hashlib
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from facekit.io.runs.decisions import Decision, Point, standing
+from facekit.io.runs.decisions import Conflict, Decision, Point, standing
+from facekit.io.runs.objects import Objects
+from facekit.io.runs.recognition import digest, media_name, misfit
 from facekit.io.runs.result import Result
+from facekit.io.runs.rows import blank, joined, joined_labels, selected
 from facekit.io.runs.unreviewed import copied
-from facekit.labels import Item, Status, Visibility
+from facekit.labels import Status, Visibility
 
 if TYPE_CHECKING:
     from facekit.labels.error_model import ErrorModel
-
-DIGESTED_BYTES = 1 << 16
-
-
-@dataclass(frozen=True)
-class Conflict:
-    """A decision that is not applied, because the input has changed since it was made."""
-
-    decision: Decision
-    cause: str
 
 
 class Reviewed:
     """The labels of `base` with decisions applied, kept up to date one item at a time.
 
     Attributes:
-        base: The result as the job left it.
-        labels: Its arrays change in place.
+        base: The result as the job left it, and then the added objects with no points.
+        labels: Its arrays change in place, until an object is added. A deleted object's points are all absent.
         applied: For each row, the decision that holds on each of its columns.
         conflicts: For each row, the columns whose latest decision does not fit the input.
         strays: Decisions on items or landmarks that this run does not have.
     """
 
     def __init__(self, base: Result, log: Iterable[Decision]) -> None:
-        self.base = base
-        self.labels = copied(base.labels)
+        log = list(log)
+        self.base, self.labels = base, copied(base.labels)
+        self.objects = Objects(base, [decision for decision in log if not decision.landmark])
+        self._grow()
         self.applied: dict[int, dict[int, Decision]] = {}
         self.conflicts: dict[int, dict[int, Conflict]] = {}
-        self.strays: list[Conflict] = []
+        self.strays = list(self.objects.strays)
         self._standing: defaultdict[int, list[Decision]] = defaultdict(list)
-        self._by_key = {item.key: row for row, item in enumerate(base.labels.items)}
+        self._models: dict[str, ErrorModel] = {}
         for decision in standing(log):
-            if (row := self._find(decision)) is None:
+            if not decision.landmark or self.objects.is_gone(decision):
+                continue
+            if (row := self.objects.row_of(decision)) is None:
                 self.strays.append(Conflict(decision, "this run does not have the item"))
             elif decision.landmark not in self.labels.scheme.index:
                 self.strays.append(Conflict(decision, "this run does not have the landmark"))
             else:
                 self._standing[row].append(decision)
-        for row in self._standing:
+        for row in self._standing.keys() | self.objects.deleted:
             self._settle(row)
 
-    @cached_property
-    def model(self) -> ErrorModel:
-        from facekit.labels.error_model import ErrorModel
-
-        return ErrorModel.fit(self.base.labels)
+    @property
+    def flags(self) -> list[dict[str, str]]:
+        """The items that the job flagged as a whole."""
+        summary = self.base.summary
+        return [*summary.get("flagged", ()), *summary.get("review", {}).get("no_longer_flagged", ())]
 
     def original(self, row: int, column: int) -> Point | None:
         """The input's position of a point. One that was edited in the run folder's own file counts as input."""
         given = self.base.labels.status[row, column] == Status.GIVEN
-        return _point((self.base.labels.points if given else self.base.old_points)[row, column])
+        position = (self.base.labels.points if given else self.base.old_points)[row, column]
+        return tuple(position.tolist()) if np.isfinite(position).all() else None
 
-    def draft(self, action: str, row: int, column: int, position: NDArray | None = None, undoes: str = "") -> Decision:
-        """A decision on this run's point, with the marks by which a later run recognises the same input."""
+    def draft(
+        self, action: str, row: int, column: int | None, position: NDArray | None = None, undoes: str = ""
+    ) -> Decision:
+        """A decision on a point or, with no column, on the object; with the marks by which a later run knows it."""
         item = self.labels.items[row]
-        return Decision(
+        decision = Decision(
             action,
             item.id,
-            self.labels.scheme.names[column],
+            "" if column is None else self.labels.scheme.names[column],
             position=None if position is None else tuple(map(float, position)),
-            original=self.original(row, column),
+            original=None if column is None else self.original(row, column),
             rater=item.rater,
             trial=item.trial,
-            media=_media_name(item),
-            digest=_digest(item.media),
+            media=media_name(item),
+            digest=digest(item.media),
             box=item.box,
             undoes=undoes,
         )
+        return self.objects.marked(decision, row) if action == "delete" else decision
 
-    def add(self, row: int, *decisions: Decision) -> None:
-        """Apply more lines of the log to the item that they were drafted for."""
-        undone = {decision.undoes for decision in decisions}
-        self._standing[row] = [
-            d for d in (*self._standing[row], *decisions) if d.action != "undo" and d.id not in undone
-        ]
+    def draft_object(self, beside: int, box: Point, object_class: str) -> Decision:
+        """The decision that adds an object to the photo of another."""
+        own = {"item": self.objects.finder.unused_id(), "box": box, "object_class": object_class}
+        return replace(self.draft("absent", beside, None), action="add", **own)
+
+    def add(self, row: int, *decisions: Decision) -> int:
+        """Apply the lines of one action to the item that they were drafted for. Returns its row, or the new one."""
+        if decisions[0].landmark:
+            undone = {decision.undoes for decision in decisions}
+            lines = (*self._standing[row], *decisions)
+            self._standing[row] = [d for d in lines if d.action != "undo" and d.id not in undone]
+        else:
+            row = self.objects.apply(decisions[0], row)
+            self._grow()
         self._settle(row)
+        return row
 
-    def latest(self) -> tuple[int, dict[int, Decision]] | None:
+    def latest(self) -> tuple[int, dict[int | None, Decision]] | None:
         """The row of the newest action that holds, and its decisions by column."""
-        places = ((d.time, row, column) for row, held in self.applied.items() for column, d in held.items())
-        if (newest := max(places, default=None)) is None:
+        lines: list[tuple[int, int | None, Decision]] = [(r, None, d[-1]) for r, d in self.objects.held.items() if d]
+        lines += [(row, column, d) for row, held in self.applied.items() for column, d in held.items()]
+        if not lines:
             return None
-        held = self.applied[row := newest[1]]
-        return row, {column: d for column, d in held.items() if d.action_id == held[newest[2]].action_id}
+        row, _, newest = max(lines, key=lambda line: (line[2].time, line[0], -1 if line[1] is None else line[1]))
+        return row, {column: d for _, column, d in lines if d.action_id == newest.action_id}
+
+    def remaining(self) -> list[int]:
+        """The rows that are not deleted."""
+        return sorted(set(range(len(self.labels))) - self.objects.deleted)
+
+    def tally(self) -> dict[str, int]:
+        """How many decisions of each kind hold."""
+        actions = Counter(decision.action for held in self.applied.values() for decision in held.values())
+        actions.update(held[-1].action for held in self.objects.held.values() if held)
+        names = {"moved": "move", "accepted": "accept", "kept": "keep", "absent": "absent"}
+        return {name: actions[action] for name, action in (names | {"added": "add", "deleted": "delete"}).items()}
 
     def result(self) -> Result:
         """A copy that later decisions do not change. Its summary counts them, and lists the conflicts."""
-        labels = copied(self.labels)
-        actions = Counter(decision.action for held in self.applied.values() for decision in held.values())
+        labels, summary = self.labels, dict[str, Any](self.base.summary)
         conflicts = [conflict for found in self.conflicts.values() for conflict in found.values()] + self.strays
         followed = (labels.status == Status.ESTIMATED) & (labels.points != self.base.labels.points).any(-1)
-        summary: dict[str, Any] = dict(self.base.summary)
-        summary["review"] = {
-            "moved": actions["move"],
-            "accepted": actions["accept"],
-            "kept": actions["keep"],
-            "absent": actions["absent"],
+        settled = self._settled_items()
+        summary["flagged"] = [flag for flag in self.flags if flag["item"] not in settled]
+        summary["review"] = self.tally() | {
             "solved_again": int(followed.sum()),
             "conflicts": [
                 {"item": c.decision.item, "landmark": c.decision.landmark, "cause": c.cause} for c in conflicts
             ],
+            "no_longer_flagged": [flag for flag in self.flags if flag["item"] in settled],
         }
-        return replace(self.base, labels=labels, summary=summary).counted()
+        result = selected(replace(self.base, labels=labels, summary=summary), self.remaining())
+        summary["counts"] = {**summary.get("counts", {}), "items": len(result.labels)}
+        return result.counted()
 
-    @cached_property
-    def _by_media(self) -> dict[tuple[str, str, str], list[int]]:
-        rows = defaultdict(list)
-        for row, item in enumerate(self.labels.items):
-            rows[_media_name(item), item.rater, item.trial].append(row)
-        return rows
+    def _settled_items(self) -> set[str]:
+        """The ids of the items that are deleted, or that a person has worked on until no point of them waits."""
+        labels, ranking = self.labels, self.base.ranking
+        named = labels.status == Status.ESTIMATED if ranking is None else ranking.wrong | ranking.kept
+        waiting = np.flatnonzero((named & (labels.status < Status.REVIEWED)).any(1))
+        touched = self.objects.deleted | {row for row, held in self.applied.items() if held}
+        return {labels.items[row].id for row in touched} - {labels.items[row].id for row in waiting}
 
-    def _find(self, decision: Decision) -> int | None:
-        """The decision's row. Ids shift when a file gains items, so the photo and the box count for more."""
-        row = self._by_key.get((decision.item, decision.rater, decision.trial))
-        same_media = self._by_media.get((decision.media, decision.rater, decision.trial), []) if decision.media else []
-        fitting = [other for other in same_media if _same_box(self.labels.items[other].box, decision.box)]
-        if len(fitting) > 1 and row not in fitting:
-            fitting = [other for other in fitting if _digest(self.labels.items[other].media) == decision.digest]
-        return fitting[0] if len(fitting) == 1 else row
+    def _grow(self) -> None:
+        if items := self.objects.finder.items[len(self.labels) :]:
+            more = blank(self.base, items)
+            self.base, self.labels = joined(self.base, more), joined_labels(self.labels, more.labels)
 
-    def _cause(self, decision: Decision, item: Item, digest: str, old: Point | None) -> str:
-        """Why a decision does not fit the input; empty if it does."""
-        if decision.position and len(decision.position) != self.labels.dimension:
-            return "it was made on another kind of data"
-        if decision.position and _same_point(old, decision.position):
-            return ""
-        if digest != decision.digest if digest and decision.digest else _media_name(item) not in ("", decision.media):
-            return "the photo has changed" if self.labels.dimension == 2 else "the scan has changed"
-        if not _same_box(item.box, decision.box):
-            return "the box has changed"
-        agrees = _same_point(old, decision.original) or _same_point(old, decision.position)
-        return "" if agrees else "the input label has changed"
+    def _model_of(self, row: int) -> ErrorModel:
+        """Classes that share a landmark's name need not share a shape."""
+        labels, name = self.base.labels, self.base.labels.items[row].object_class
+        if name not in self._models:
+            from facekit.labels.error_model import ErrorModel
+
+            self._models[name] = ErrorModel.fit(labels.select([item.object_class == name for item in labels.items]))
+        return self._models[name]
 
     def _settle(self, row: int) -> None:
-        base, labels = self.base.labels, self.labels
-        item = base.items[row]
-        digest = _digest(item.media)
-        latest = {base.scheme.index[decision.landmark]: decision for decision in self._standing[row]}
+        base, labels, deleted = self.base.labels, self.labels, self.objects.is_deleted(row)
+        latest = {base.scheme.index[decision.landmark]: decision for decision in self._standing[row] if not deleted}
         self.applied[row], self.conflicts[row] = {}, {}
-        fixed = np.full_like(base.points[row], np.nan)
-        absent = np.zeros(len(fixed), dtype=bool)
+        fixed, absent = np.full_like(base.points[row], np.nan), np.full(len(base.scheme), deleted)
         for column, decision in latest.items():
-            if cause := self._cause(decision, item, digest, self.original(row, column)):
+            if cause := misfit(decision, base.items[row], self.original(row, column), base.dimension):
                 self.conflicts[row][column] = Conflict(decision, cause)
             else:
                 self.applied[row][column] = decision
                 absent[column], fixed[column] = decision.position is None, decision.position or np.nan
         decided, estimated = np.isfinite(fixed[:, 0]), base.status[row] == Status.ESTIMATED
-        points = np.where(absent[:, None], np.nan, base.points[row])
-        labels.points[row], radii = self.model.solve(points, base.radius90[row], estimated, fixed)
-        labels.radius90[row] = np.where(absent, np.nan, radii)
+        points, radii = np.where(absent[:, None], np.nan, base.points[row]), base.radius90[row]
+        if estimated.any() and decided.any():
+            points, radii = self._model_of(row).solve(points, radii, estimated, fixed)
+        labels.points[row] = np.where(decided[:, None], fixed, points)
+        labels.radius90[row] = np.where(absent | decided, np.nan, radii)
         labels.status[row] = np.select([absent, decided], [Status.ABSENT, Status.REVIEWED], base.status[row])
         added = decided & (base.status[row] >= Status.MISSING)
         labels.visibility[row] = np.select(
             [absent, added], [Visibility.ABSENT, Visibility.VISIBLE], base.visibility[row]
         )
-
-
-def _point(position: NDArray[np.float64]) -> Point | None:
-    return tuple(position.tolist()) if np.isfinite(position).all() else None
-
-
-def _same_point(one: Point | None, other: Point | None) -> bool:
-    if one is None or other is None or len(one) != len(other):
-        return one == other
-    return max(abs(a - b) for a, b in zip(one, other, strict=True)) <= 1e-9 * max(map(abs, one))
-
-
-def _same_box(one: Point | None, other: Point | None) -> bool:
-    """Formats round boxes to whole pixels, and some hold none."""
-    return one is None or other is None or all(abs(a - b) <= 1.5 for a, b in zip(one, other, strict=True))
-
-
-def _media_name(item: Item) -> str:
-    return item.media.name if item.media else ""
-
-
-def _digest(path: Path | None) -> str:
-    """Of a file's length and its two ends, which is quick on any scan; empty where there is no file to read."""
-    if path is None or not path.is_file() or not os.access(path, os.R_OK):
-        return ""
-    with path.open("rb") as file:
-        head, length = file.read(DIGESTED_BYTES), file.seek(0, os.SEEK_END)
-        file.seek(max(length - DIGESTED_BYTES, 0))
-        return hashlib.sha256(head + file.read() + str(length).encode()).hexdigest()[:16]

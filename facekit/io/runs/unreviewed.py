@@ -1,5 +1,6 @@
 """unreviewed.npz: the job's own values of the items that decisions have changed, so that any of them can be undone."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from zipfile import BadZipFile
@@ -7,16 +8,16 @@ from zipfile import BadZipFile
 import numpy as np
 
 from facekit.errors import InputError
+from facekit.io.runs.rows import ARRAYS
 from facekit.labels import LabelSet
 
 UNREVIEWED = "unreviewed.npz"
 FORMAT_VERSION = 1
-ARRAYS = ("points", "visibility", "status", "radius90")
 
 
-def write_unreviewed(base: LabelSet, versions: list[LabelSet], folder: Path) -> None:
+def write_unreviewed(base: LabelSet, versions: Sequence[LabelSet], folder: Path) -> None:
     """Keep the rows of `base` that differ in any of the versions that the labels' file may hold after a kill."""
-    changed = np.zeros(base.status.shape, dtype=bool)
+    changed, versions = np.zeros(base.status.shape, dtype=bool), [_in_rows_of(base, one) for one in versions]
     for version in versions:
         changed |= (version.status != base.status) | ~_same(version.points, base.points)
         changed |= ~_same(version.radius90[..., None], base.radius90[..., None])
@@ -60,6 +61,14 @@ def without_decisions(labels: LabelSet, folder: Path) -> LabelSet:
 def copied(labels: LabelSet) -> LabelSet:
     """A set with its own copy of each array that a decision changes."""
     return replace(labels, **{name: getattr(labels, name).copy() for name in ARRAYS})
+
+
+def _in_rows_of(base: LabelSet, version: LabelSet) -> LabelSet:
+    """`base`, with the values of a version that may lack some of its items."""
+    index, whole = {item.key: row for row, item in enumerate(base.items)}, copied(base)
+    for name in ARRAYS:
+        getattr(whole, name)[[index[item.key] for item in version.items]] = getattr(version, name)
+    return whole
 
 
 def _same(one: np.ndarray, other: np.ndarray) -> np.ndarray:
