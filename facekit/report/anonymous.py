@@ -69,7 +69,7 @@ def anonymised(result: Result) -> Result:
     unnamed = tuple(
         Item(
             **{kind: alias(kind, getattr(item, kind)) for kind in aliases},  # type: ignore[arg-type]
-            extra={"_units": item.extra.get("_units")},
+            extra={name: item.extra[name] for name in ("_space", "_units") if name in item.extra},
             object_class=item.object_class,
             crowd=item.crowd,
         )

@@ -51,7 +51,8 @@ def _chart[**Arguments](draw: Callable[Concatenate[Axes, Arguments], None]) -> C
 @_chart
 def heat_map(axes: Axes, matrix: Array, names: Sequence[str], top: float, label: str) -> None:
     """A value for each pair of landmarks, coloured from 0 to `top`."""
-    axes.figure.colorbar(axes.imshow(matrix, cmap="YlOrBr", vmin=0, vmax=top or 1), label=label)
+    image = axes.imshow(matrix, cmap="YlOrBr", vmin=0, vmax=top or 1, interpolation_stage="data")
+    axes.figure.colorbar(image, label=label)
     ticks = range(0, len(names), -(-len(names) // MOST_TICKS))
     shown = [shortened(names[tick]) for tick in ticks]
     axes.set_xticks(ticks, shown, rotation=90, fontsize=7)

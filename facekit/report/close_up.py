@@ -11,7 +11,8 @@ from facekit.errors import InputError
 from facekit.io.media.meshes import Mesh, read_mesh
 from facekit.io.media.photos import read_photo
 from facekit.labels import Item
-from facekit.report.camera import Camera, Floats, framing, viewing_axes
+from facekit.report.camera import Camera, Floats, framing
+from facekit.report.outlook import facing, up_axis
 from facekit.report.shading import BACKDROP, shade
 from facekit.report.wording import data_url, landmark_name, shortened
 
@@ -62,10 +63,9 @@ def close_up(
     move, radius = np.nan_to_num([np.linalg.norm(ends[1] - ends[0]), radius], posinf=0)
     near = max(NEAREST * span, 2.2 * move, 3 * radius)
     media, axes = _read(item, len(centre)) if read else None, np.eye(2)
-    if isinstance(media, Mesh):
-        axes = viewing_axes(media.vertices, new[column], span / 4)
-    elif len(centre) == 3:
-        axes = viewing_axes(points[np.isfinite(points[:, 0])], new[column], span)
+    if len(centre) == 3:
+        surface = media.vertices if isinstance(media, Mesh) else points[np.isfinite(points[:, 0])]
+        axes = facing(surface, new[column], up_axis(item, surface))
     whole = Camera(centre, axes, span, SIDE)
     camera = Camera(np.nanmean(ends, 0), axes, near, SIDE) if near < WIDEST * span else whole
     picture, hidden = _render(media, camera, new)

@@ -6,14 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from facekit.io.runs.result import Result, Suspects
+from facekit.io.runs.result import Result
 from facekit.labels import Status
 from facekit.report.wording import counted
-
-
-def checked(ranking: Suspects) -> NDArray[np.bool_]:
-    """(N, L) the labels on which the job has an opinion."""
-    return np.isfinite(ranking.score) & ~ranking.unchecked
 
 
 def job_moves(result: Result) -> NDArray[np.float64]:
@@ -40,6 +35,9 @@ def review_sentence(summary: Mapping[str, Any]) -> str:
         sentences.append(f"A person reviewed {counted(total, 'point')}: {each}.")
     if absent := review.get("absent"):
         sentences.append(f"A person marked {counted(absent, 'point')} absent.")
+    for action in ("deleted", "added"):
+        if count := review.get(action):
+            sentences.append(f"A person {action} {counted(count, 'object')}.")
     if followed := review.get("solved_again"):
         sentences.append(f"This led to {counted(followed, 'estimate')} being solved again.")
     return " ".join(sentences)

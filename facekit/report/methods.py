@@ -9,7 +9,7 @@ from facekit import __version__
 from facekit.io.runs.result import Result, Suspects
 from facekit.options.jobs import TransferOptions
 from facekit.report.anonymous import WITHHELD
-from facekit.report.history import checked, job_moves, review_sentence
+from facekit.report.history import job_moves, review_sentence
 from facekit.report.wording import counted, item_noun, length_unit, number
 
 # The copy of the 3D paper that facekit follows has no title page, so its methods are credited by name alone.
@@ -91,7 +91,7 @@ def _outcome(result: Result) -> Iterator[str]:
 
 def _judged(ranking: Suspects) -> Iterator[str]:
     """What the job found, before any review."""
-    if total := int(checked(ranking).sum()):
+    if total := int(ranking.checked.sum()):
         yield f"Of {counted(total, 'label')} that it checked, it judged {ranking.wrong.sum():,} to be wrong."
     if kept := ranking.kept.sum():
         yield f"It listed {kept:,} more as unusual."

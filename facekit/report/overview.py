@@ -9,7 +9,7 @@ import numpy as np
 
 from facekit.io.runs.result import Result, Suspects
 from facekit.labels import Status
-from facekit.report.history import checked, job_moves, review_sentence
+from facekit.report.history import job_moves, review_sentence
 from facekit.report.wording import counted, item_noun, length_unit, number
 
 Counts = Mapping[str, Any]
@@ -42,7 +42,7 @@ def _added(result: Result) -> str:
 
 def _findings(result: Result, ranking: Suspects, counts: Counts) -> Iterator[str]:
     """What is wrong now, and then all that would make those words sound better than things are."""
-    total, unchecked = int(checked(ranking).sum()), counts["unchecked"]
+    total, unchecked = int(ranking.checked.sum()), counts["unchecked"]
     if not total:
         yield f"None of the {counted(int(ranking.unchecked.sum()), 'label')} could be checked."
         return
@@ -112,7 +112,7 @@ def _figures(result: Result, counts: Counts) -> dict[str, int]:
     if (ranking := result.ranking) is None:
         figures |= {"points given": points["given"], "estimated": points["estimated"]}
     else:
-        if checked(ranking).any():
+        if ranking.checked.any():
             figures["look wrong"] = counts["suspects"] - counts["repaired"]
         more = {"repaired": counts["repaired"], "others moved": int((job_moves(result) > 0)[~ranking.wrong].sum())}
         more |= {"unusual, kept": counts["kept"], "not checked": counts["unchecked"]}

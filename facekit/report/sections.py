@@ -9,7 +9,7 @@ from facekit.labels import LabelSet, Status
 from facekit.metrics.errors import Array, aligned, coverage, error_unit, item_errors, matching_rows
 from facekit.report import charts
 from facekit.report.doubt import Place, item_sizes
-from facekit.report.history import checked, review_sentence
+from facekit.report.history import review_sentence
 from facekit.report.tables import MOST_ROWS, Section, Table, table_of
 from facekit.report.wording import counted, error_unit_name, item_name, length_unit, number
 
@@ -64,7 +64,7 @@ def suspects(result: Result, order: list[Place]) -> Section | None:
         text = "Items come in the order of the review; suspects.csv has every label."
     if kept.any():
         text += " An unusual label is no fault: it stands out, may well be right, and was kept."
-    if len({item.rater for item in result.labels.items}) > 1 and checked(ranking).any():
+    if len({item.rater for item in result.labels.items}) > 1 and ranking.checked.any():
         tables.append(_by_rater(result, ranking))
     return Section("Suspects", "", text, tables=tables) if tables else None
 
@@ -72,7 +72,7 @@ def suspects(result: Result, order: list[Place]) -> Section | None:
 def _by_rater(result: Result, ranking: Suspects) -> Table:
     import pandas as pd
 
-    masks = {"checked": checked(ranking), "found": ranking.wrong, "left": result.open_faults | result.repaired}
+    masks = {"checked": ranking.checked, "found": ranking.wrong, "left": result.open_faults | result.repaired}
     frame = pd.DataFrame({name: mask.sum(1) for name, mask in masks.items()})
     frame = frame.assign(rater=[item.rater or "(none)" for item in result.labels.items]).groupby("rater").sum()
     frame = frame.assign(share=100 * frame["found"] / frame["checked"]).reset_index()
@@ -97,7 +97,7 @@ def label_noise(result: Result) -> Array:
 def noise(result: Result) -> Section | None:
     import pandas as pd
 
-    if (ranking := result.ranking) is None or not checked(ranking).any():
+    if (ranking := result.ranking) is None or not ranking.checked.any():
         return None
     values, unit, finding, text = label_noise(result), length_unit(result.labels), "", ""
     columns = {"landmark": result.labels.scheme.names, "noise": np.where(values > 0, values, np.nan)}

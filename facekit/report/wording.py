@@ -61,10 +61,10 @@ def own_unit(dimension: int) -> str:
 
 
 def length_unit(labels: LabelSet) -> str:
-    """The unit of the labels themselves, after a space. Few formats of scans name theirs."""
+    """The unit of the labels themselves, after a space. Of the formats for scans, only those with a frame have one."""
     if labels.dimension == 2:
         return " px"
-    stated = {item.extra.get("_units") for item in labels.items}
+    stated = {item.extra.get("_units", "mm") if "_space" in item.extra else None for item in labels.items}
     return f" {stated.pop()}" if len(stated) == 1 and all(stated) else " units"
 
 

@@ -109,6 +109,19 @@ def test_wrong_labels_are_counted_by_rater():
     assert "Not yet reviewed | | B | 105 | 2 | 1.90 | 1 |" in after
 
 
+@pytest.mark.parametrize(("extra", "unit"), [({}, "units"), ({"_space": "RAS"}, "mm")])
+def test_lengths_have_their_unit_where_it_is_known(extra, unit):
+    result = judged()
+    labels = replace(result.labels, items=tuple(replace(item, extra=extra) for item in result.labels.items))
+    assert f"off by 1.00 {unit}." in text(replace(result, labels=labels), anonymous=True)
+
+
+def test_deleted_and_added_objects_are_in_the_methods():
+    assert (
+        "A person deleted 2 objects. A person added 1 object." in methods(judged(review={"deleted": 2, "added": 1}))[0]
+    )
+
+
 def test_a_noise_of_nothing_is_no_finding():
     statistics = {"noise_share": 0.9, "denoise_worthwhile": True}
     page = text(judged("correct", noise=1e-8, statistics=statistics))
