@@ -16,6 +16,9 @@ from facekit.ops.procrustes import fit_similarity
 
 DATA = Path(os.environ.get("FACEKIT_DATA", "../shared/data"))
 SIX = Scheme(tuple(f"ibug_{number}" for number in (36, 39, 42, 45, 48, 54)))
+WHOLE_SETS = [f"faces2d/{name}.json" for name in ("helen68", "afw.truth", "london.truth", "lfpw29.one_worker")]
+WHOLE_SETS += ["objects2d/wings.truth.json", "objects2d/mice.truth.json"]
+WHOLE_SETS += ["scans3d/teeth/labels.csv", "scans3d/observers/markups.csv"]
 rng = np.random.default_rng(0)
 
 
@@ -58,6 +61,13 @@ def trial(title: str, one: LabelSet, other: LabelSet, trials: int, percent: floa
     )
 
 
+def false_alarms(labels: LabelSet, trials: int, rng: np.random.Generator) -> int:
+    """How many splits of one set's subjects into random halves are said to disagree."""
+    subjects = np.unique([item.subject or item.id for item in labels.items], return_inverse=True)[1]
+    sides = ((rng.permutation(subjects.max() + 1) % 2 == 0)[subjects] for _ in range(trials))
+    return sum(bool(compare_shared_landmarks([labels.select(side), labels.select(~side)]).warnings) for side in sides)
+
+
 def main(trials: int) -> None:
     def read(name: str) -> LabelSet:
         return read_labels(DATA / name, check=False)
@@ -92,6 +102,11 @@ def main(trials: int) -> None:
         "Two studies of 3D faces", read("scans3d/observers/markups.csv"), read("scans3d/replicates/labels.csv"), trials
     )
     trial("Two raters, same pelves", *(markups.select([i.rater == r for i in markups.items]) for r in raters), trials)
+    splits = np.random.default_rng(0)
+    for name in WHOLE_SETS:
+        print(
+            f"{name}: false alarms in {false_alarms(read(name), trials, splits)} of {trials} random splits", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -17,8 +17,9 @@ from facekit.report.shading import BACKDROP, shade
 from facekit.report.wording import data_url, landmark_name, shortened
 
 SIDE, INSET = 440, 132
-NEAREST = 0.28  # A close-up spans at least this share of the whole item.
+NEAREST = 0.33  # A close-up spans at least this share of the whole item.
 WIDEST = 0.7  # One that would span more shows the whole item, and needs no inset.
+STEEPEST = 0.6  # The cosine between a move and the line of sight, at which 80% of its length shows.
 MOST_OTHERS, MOST_DOTS = 24, 200
 
 Pixel = list[float]
@@ -65,7 +66,7 @@ def close_up(
     media, axes = _read(item, len(centre)) if read else None, np.eye(2)
     if len(centre) == 3:
         surface = media.vertices if isinstance(media, Mesh) else points[np.isfinite(points[:, 0])]
-        axes = facing(surface, new[column], up_axis(item, surface))
+        axes = _across(facing(surface, new[column], up_axis(item, surface)), ends[1] - ends[0])
     whole = Camera(centre, axes, span, SIDE)
     camera = Camera(np.nanmean(ends, 0), axes, near, SIDE) if near < WIDEST * span else whole
     picture, hidden = _render(media, camera, new)
@@ -84,10 +85,26 @@ def close_up(
         before[column] if move else None,
         after[column],
         round(radius * SIDE / camera.span, 1),
-        [(before[other], after[other]) for other in others[:MOST_OTHERS] if np.isfinite(old[other] + new[other]).all()],
+        [(before[other], after[other]) for other in _thinned(others[np.isfinite((old + new)[others, 0])], MOST_OTHERS)],
         _pixels(camera, _thinned(new[plain])),
         inset,
     )
+
+
+def _across(axes: Floats, move: Floats) -> Floats:
+    """Turn a camera's axes (3, 3) just so far that a move is not seen end on."""
+    right, _, out = axes
+    if not abs(out @ move) > STEEPEST * np.linalg.norm(move):
+        return axes
+    along = _unit(move) * np.sign(out @ move)
+    aside = _unit(out - (out @ along) * along + 1e-9 * right)
+    out = STEEPEST * along + np.sqrt(1 - STEEPEST**2) * aside
+    right = _unit(right - (right @ out) * out)
+    return np.stack([right, np.cross(right, out), out])
+
+
+def _unit(vector: Floats) -> Floats:
+    return vector / np.linalg.norm(vector)
 
 
 def _read(item: Item, dimension: int) -> Image.Image | Mesh | None:
@@ -119,8 +136,8 @@ def _cropped(photo: Image.Image, camera: Camera) -> Image.Image:
     )
 
 
-def _thinned(points: Floats) -> Floats:
-    return points[:: len(points) // MOST_DOTS + 1]
+def _thinned(values: NDArray, most: int = MOST_DOTS) -> NDArray:
+    return values[:: len(values) // most + 1]
 
 
 def _pixels(camera: Camera, points: Floats) -> list[Pixel]:

@@ -53,7 +53,7 @@ def cards(result: Result, order: list[Place], draw: bool) -> list[Card]:
             reason = "the flagged item's highest score" if item.id in flags else "the longest move of a sound label"
         details = []
         if moved > least:
-            verb = "The prediction lies off by" if reason in KEPT else "Suggested move" if suggested else "Moved"
+            verb = "Predicted at a distance of" if reason in KEPT else "Suggested move" if suggested else "Moved"
             details.append(f"{verb} {number(moved)}{unit}.")
         if radius > least:
             details.append(f"Within {number(radius)}{unit}, nine times in ten.")

@@ -53,14 +53,14 @@ def suspects(result: Result, order: list[Place]) -> Section | None:
         return None
     wrong, kept = result.open_faults | result.repaired, ranking.kept & (result.labels.status < Status.REVIEWED)
     listed = [row for row, _ in order if (wrong[row] | kept[row]).any()]
-    rows = []
+    masks = {"Wrong": result.open_faults, "Repaired": result.repaired, "Unusual": kept}
+    masks = {title: mask for title, mask in masks.items() if mask.any()}
+    rows, tables, text = [], [], ""
     for row in listed[:MOST_ROWS]:
         ((reason, _),) = Counter(ranking.reason[row, wrong[row] if wrong[row].any() else kept[row]]).most_common(1)
-        rows.append([item_name(result.labels.items[row]), reason, f"{wrong[row].sum():,}", f"{kept[row].sum():,}"])
-    header = ["Item", "Commonest reason", "Wrong", "Unusual"][: 4 if kept.any() else 3]
-    tables, text = [], ""
+        rows.append([item_name(result.labels.items[row]), reason, *(f"{mask[row].sum():,}" for mask in masks.values())])
     if rows:
-        tables.append(Table("By item", header, [row[: len(header)] for row in rows], 2, total=len(listed)))
+        tables.append(Table("By item", ["Item", "Commonest reason", *masks], rows, 2, total=len(listed)))
         text = "Items come in the order of the review; suspects.csv has every label."
     if kept.any():
         text += " An unusual label is no fault: it stands out, may well be right, and was kept."
@@ -102,7 +102,11 @@ def noise(result: Result) -> Section | None:
     values, unit, finding, text = label_noise(result), length_unit(result.labels), "", ""
     columns = {"landmark": result.labels.scheme.names, "noise": np.where(values > 0, values, np.nan)}
     frame = pd.DataFrame(columns | {"wrong": (result.open_faults | result.repaired).sum(0)})
-    header = {"landmark": "Landmark", "wrong": "Wrong", "noise": f"Noise ({unit.strip()})"}
+    header = {
+        "landmark": "Landmark",
+        "wrong": "Wrong or repaired" if result.repaired.any() else "Wrong",
+        "noise": f"Noise ({unit.strip()})",
+    }
     if ranking.unchecked.any():
         frame["unchecked"], header["unchecked"] = ranking.unchecked.sum(0), "Not checked"
     if np.isfinite(values).any():

@@ -122,7 +122,8 @@ def _paint_points(seen: NDArray, colours: NDArray, side: int) -> Shaded:
     gaps, nearest = ndimage.distance_transform_edt(np.isinf(height), return_indices=True)
     down, right = np.gradient(ndimage.gaussian_filter(np.nan_to_num(height[*nearest], neginf=0), 0.8))
     lit = paint[*nearest] * _brightness(np.stack([-right, -down, np.ones_like(down)], axis=-1))
-    picture = np.where((gaps[..., None] < 1.5) & bool(len(shown)), lit, BACKDROP).astype(np.uint8)
+    closed = ndimage.binary_erosion((gaps < 1.5) & bool(len(shown)), np.ones((3, 3)), border_value=1)
+    picture = np.where(closed[..., None], lit, BACKDROP).astype(np.uint8)
     cell = np.arange(side) * cells // side
     smooth = Image.fromarray(picture).resize((side, side), Image.Resampling.BILINEAR)
     return Shaded(np.asarray(smooth), height[cell[:, None], cell] * side / cells)

@@ -58,7 +58,8 @@ def shape_statistics(result: Result, change: ShapeChange | None, anonymous: bool
     if len(components) > 1 and not np.allclose(*change.scores):
         names = [f"PC{n} of the input ({components[n - 1]['before']:.1%})" for n in (1, 2)]
         caption = "Each item on the input's first principal components, joined to where it lies in the result"
-        pictures[caption] = charts.score_plot(change.scores[0, :, :2], change.scores[1, :, :2], names)
+        before, after = change.scores[..., :2]  # Each is about its own mean, so items that stayed would seem to move.
+        pictures[caption] = charts.score_plot(before, after - np.median(after - before, 0), names)
     return Section(TITLE, "", " ".join(_method(result, figures)), pictures, tables)
 
 

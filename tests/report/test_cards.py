@@ -5,11 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import trimesh
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from facekit.io.media.meshes import read_mesh
 from facekit.judge.reasons import Reason
-from facekit.report.close_up import INSET, SIDE
+from facekit.report.camera import framing
+from facekit.report.close_up import INSET, NEAREST, SIDE
 from facekit.report.doubt import review_order
 from facekit.report.gallery import cards
 from facekit.report.shading import BACKDROP
@@ -42,9 +45,19 @@ def test_a_rare_fault_and_a_flagged_item_are_not_crowded_out():
 def test_a_card_is_a_close_up_of_one_labelled_point_with_the_whole_as_an_inset():
     result = judged(reasons={(0, column): (Reason.SLIP, 9 - column) for column in range(4)})
     view, page = cards_of(result)[0].view, html(result)
-    assert view.label == "ex_l" and len(view.others) == 3 and view.inset.window[2] < INSET / 3
+    assert view.label == "ex_l" and len(view.others) == 3 and view.inset.window[2] < INSET / 2
     assert all(0 < value < SIDE for value in (*view.old, *view.new))
     assert [page.count(mark) for mark in ('class="new"', 'class="old"', 'class="inset"', ">ex_l</text>")] == [1] * 4
+
+
+@given(st.integers(0, 99))
+def test_a_move_is_never_seen_end_on(seed):
+    result = judged(reasons={(0, seed % 21): (Reason.SLIP, 9)})
+    step = np.random.default_rng(seed).normal(size=3)
+    result.ranking.suggested[0, seed % 21] = result.old_points[0, seed % 21] + 15 * step / np.linalg.norm(step)
+    view = cards_of(result)[0].view
+    span = framing(np.concatenate([result.ranking.suggested[0], result.old_points[0]]))[1]
+    assert np.linalg.norm(np.subtract(view.new, view.old)) / SIDE * NEAREST * span > 0.79 * 15
 
 
 @pytest.mark.parametrize("scale", [1, 10])
