@@ -74,7 +74,9 @@ def _conflict(one: LabelSet, other: LabelSet) -> str:
     for side, points in enumerate(shapes):
         counts = np.isfinite(points[..., 0]).sum(1)
         rows = np.argsort(-counts, kind="stable")[: (counts > one.dimension).sum()]
-        shapes[side] = points[rows[:: -(-len(rows) // MOST_ITEMS) or 1]]
+        step = -(-len(rows) // MOST_ITEMS) or 1
+        rows = rows[::step]
+        shapes[side] = points[rows]
     seen = np.isfinite(shapes[0][..., 0]).any(0) & np.isfinite(shapes[1][..., 0]).any(0)
     if seen.sum() <= one.dimension:
         return ""

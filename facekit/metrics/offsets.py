@@ -108,12 +108,13 @@ def _within_variation(one: Array, other: Array) -> tuple[ShapePrecision, Array]:
     missing = np.isnan(shapes)
     partial = missing.any((1, 2))
     for remaining in reversed(range(IMPUTATION_ROUNDS if partial.any() else 1)):
-        means = np.stack([np.nanmean(shapes[sample == side], 0) for side in (0, 1)])
-        deviations = np.nan_to_num(shapes - means[sample])
+        means: Array = np.stack([np.nanmean(half, 0) for half in np.split(shapes, [len(one)])])
+        centres = means[sample]
+        deviations = np.nan_to_num(shapes - centres)
         model = ShapePrecision.fit(deviations, 1 / sizes[sample], means.mean(0))
         for _ in range(IMPUTATION_STEPS if remaining else 0):
             deviations[partial] -= missing[partial] * model.times(deviations[partial])
-        shapes = deviations + means[sample]
+        shapes = deviations + centres
     return model, means[1] - means[0]
 
 

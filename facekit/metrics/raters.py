@@ -25,7 +25,8 @@ def geometric_median(points: Array, weights: Array) -> Array:
         centre = (share * filled).sum(0) / share.sum(0)
         floor = 1e-6 * (present * np.linalg.norm(filled - centre, axis=-1, keepdims=True)).max(0) + 1e-100
         for _ in range(ROUNDS):
-            pull = share / np.maximum(np.linalg.norm(filled - centre, axis=-1, keepdims=True), floor)
+            distances = np.linalg.norm(filled - centre, axis=-1, keepdims=True)
+            pull = share / np.maximum(distances, floor)
             centre = (pull * filled).sum(0) / pull.sum(0)
     return centre
 
