@@ -173,7 +173,7 @@ def _explain(calibration: Calibration, region: Region, runs: Runs, rates: Tensor
     else:
         locator = coloured(region.prior.covariance, square_root(typical).inverse()[None])[0]
         prior = (prior + locator) / 2
-    noise, share = independent_noise(calibration.joint(prior=prior), locator, dimension)
+    noise, share = independent_noise(calibration.overfit * calibration.joint(prior=prior), locator, dimension)
     parts, places = [], []
     for fold in items.folds.unique().tolist():
         rows, joint = (items.folds == fold).nonzero()[:, 0], calibration.joint(fold, prior)

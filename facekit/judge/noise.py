@@ -100,12 +100,12 @@ def posterior(
     covariance: Tensor,
     noise: NoiseModel,
     tangents: Tensor | None = None,
-    slip_odds: Tensor | None = None,
+    evidence: Tensor | None = None,
 ) -> Posterior:
     """Weigh each label against its estimate. Arguments are as for `fit_noise`; a sliding point moves only across.
 
     Args:
-        slip_odds: (N, L) the log odds of a slip, if more is known of them than this model can tell.
+        evidence: (N, L) the log likelihood ratio for a slip, from whatever else is known.
     """
     own = noise.covariance.expand_as(covariance)
     parts = []
@@ -114,8 +114,8 @@ def posterior(
             labels[rows], estimate[rows], covariance[rows], None if tangents is None else tangents[rows]
         )
         odds, errors, spreads = _mixture(gap, error, along, noise._replace(covariance=own[rows]))
-        if slip_odds is not None:
-            odds[2:] += slip_odds[rows].nan_to_num() + odds[:2].logsumexp(0) - odds[2:].logsumexp(0)
+        if evidence is not None:
+            odds[2:] += evidence[rows]
         chance = odds.softmax(0)
         mean = (chance[..., None] * errors).sum(0)
         spread = (chance[..., None, None] * (spreads + outer(errors - mean))).sum(0)

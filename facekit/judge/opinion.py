@@ -14,16 +14,17 @@ from facekit.judge.noise import posterior
 from facekit.judge.prediction import Prediction
 from facekit.judge.reasons import FAULTS, Reason
 from facekit.judge.residuals import Residuals, conditional_residuals, plain_residuals
-from facekit.judge.slip_odds import SoundLabels, slip_odds
+from facekit.judge.slip_odds import SoundLabels, mahalanobis, slip_odds
 from facekit.judge.surface import SurfaceFindings, examine_surface
 from facekit.labels import LabelSet
 from facekit.ops.procrustes import fit_similarity
 from facekit.shape.covariances import radius90, trace, transformed
 
-SLIP_FROM = 0.7  # the log odds from which a label is called a slip
+SLIP_FROM = 1.0  # the log odds from which a label is called a slip
+CERTAIN = 30.0  # the log likelihood ratio of a label that lies off the surface
+AGREEMENT = 0.5  # the weight of a second prediction that merely agrees with the first
 NOISY = 0.2  # an uncalibrated locator denoises only if this share of the disagreement is the labels' noise
-CAUTION = 3.0  # of two labels equally far from their posterior, the one whose posterior is wider is likelier wrong
-PLAIN = 0.1  # the weight, in the score, of the distance from the prediction before it is conditioned
+DEVIATION = 0.15  # the weight in the score of a label's Mahalanobis distance, beside its expected error
 # Labels that stay this many times as far off as usual are not of this item: as they are, or once moved as a whole.
 MISFIT, MISFIT_MOVED = 4.0, 1.6
 MOST_RUNS = 9  # nor are those that it takes more slips to explain
@@ -97,26 +98,29 @@ def form_opinion(
 
     gaps = labels - estimate
     gaps = gaps - tangents * (gaps * tangents).sum(-1, keepdim=True)
-    odds, sound = slip_odds(gaps, error + noise.covariance)
-    kept = surface.unusual | surface.missing
+    kept, support = surface.unusual | surface.missing, torch.zeros_like(gaps[..., 0])
+    doubted = torch.zeros_like(kept)
     if second is not None:
-        intact = ~(renamed | torch.stack([renamed, *kinds.values()]).any(0)).any(1, keepdim=True)
-        odds = odds + _support(second, prediction, labels, estimate, error).where(intact, 0)
-    odds = odds.where(~surface.off, odds.clamp(min=10 * SLIP_FROM))
+        intact = ~torch.stack([renamed, *kinds.values()]).any(0).any(1, keepdim=True)
+        support, doubted = _support(second, prediction, labels, estimate, error) * intact, second.wrong() & intact
+    # An unusual shape misleads both predictions alike, so their agreement counts in full only where the second finds
+    # a fault by itself. A conditioned estimate has already heard the other labels, and gains nothing else from them.
+    evidence = support.where(doubted | (support < 0), AGREEMENT * support * (joint is None)) + CERTAIN * surface.off
+    odds, sound = slip_odds(gaps, error + noise.covariance, evidence)
     slipped = (odds > SLIP_FROM) & ~kept
-    found = posterior(labels, estimate, error, noise, tangents, odds)
+    found = posterior(labels, estimate, error, noise, tangents, evidence)
 
     emptied = given.isfinite() & labels.isnan()
     best, spread, label_noise = found.position, found.covariance, noise.covariance.expand_as(error)
     repaired = (labels - gaps).where(slipped[..., None], labels).where(~emptied, estimate)
-    plain = (given - comparison.points).norm(dim=-1) / trace(comparison.covariance).sqrt()
     suspicion = torch.zeros_like(odds)
     if joint is not None:
         best, label_noise, suspicion = best - joint.bias, label_noise + joint.bias_covariance, joint.suspicion
         spread = spread + joint.bias_doubt + joint.shift_covariance
     best, spread = best.where(~emptied, estimate), spread.where(~emptied[..., None], error)
     usual = trace(comparison.covariance).where(prediction.seen, torch.nan).nanmedian().sqrt()
-    score = (((best - given).square().sum(-1) + CAUTION * trace(spread)).sqrt() + suspicion) / usual + PLAIN * plain
+    expected = ((best - given).square().sum(-1) + trace(spread)).sqrt() + suspicion
+    score = expected / usual + DEVIATION * mahalanobis(gaps.nan_to_num(), sound.scale)[0].sqrt()
 
     if prediction.surface:
         project, clicked = prediction.surface.project, surface.clicked[:, None]
@@ -132,8 +136,7 @@ def form_opinion(
     kinds = {Reason.UNCHECKED: ~(given + estimate)[..., 0].isfinite(), Reason.OFF_SURFACE: surface.off} | kinds
     kinds |= {Reason.NO_SURFACE: surface.missing, Reason.UNUSUAL_ANATOMY: surface.unusual, Reason.SLIP: slipped}
     reason = np.select([mask.numpy() for mask in kinds.values()], [np.array(k, object) for k in kinds], Reason.OK)
-    if second is not None:
-        reason[(reason == Reason.OK) & (second.wrong() & intact).numpy()] = Reason.UNUSUAL_ANATOMY
+    reason[(reason == Reason.OK) & doubted.numpy()] = Reason.UNUSUAL_ANATOMY
     noisy = prediction.shows_noise and (prediction.calibrated or residuals.noise_share > NOISY)
     return Opinion(
         prediction,

@@ -24,6 +24,7 @@ from facekit.shape.joint_errors import DEGREES_OF_FREEDOM, coloured, diagonal_bl
 POINT_ODDS, RUN_ODDS = 2e-3, 2e-5  # that one given point or the whole shape, or one given other run, slipped
 TAILS = 8.0  # degrees of freedom of a sound run's apparent shift
 MOST_SLIPS = 12
+CANDIDATES = 64  # the runs that explain most of an item's errors are tested
 LEAST_SQUARES = 4.0  # however often a run slips, a shift within its own error is none
 PRIOR_ITEMS = 20
 CHUNK_ENTRIES = 1_000_000
@@ -131,23 +132,24 @@ def _pursue(errors: Tensor, precision: Tensor, known: Tensor, runs: Runs, priors
     for turn in range(MOST_SLIPS):
         prior, each = priors[min(turn, 1)], torch.arange(len(rows))
         information = (precision[rows] @ flat[rows]).view(-1, landmarks, dimension)
-        lengths, squares, volume = run_shifts(precision[rows], information, runs)
-        best = (squares / 2 + priors[1]).argmax(1)
-        left = ((information * errors[rows]).sum((1, 2)) - squares[each, best]).clamp(min=0)
+        systems = run_systems(precision[rows], information, runs)
+        merit = sum(axis.square() for axis in _whitened(systems)[1]) / 2 + priors[1]
+        tried = merit.topk(min(CANDIDATES, merit.shape[1])).indices
+        lengths, squares, volume = run_shifts(systems.gather(2, tried[:, None].expand(-1, systems.shape[1], -1)))
+        left = ((information * errors[rows]).sum((1, 2)) - squares[:, 0]).clamp(min=0)
         hardness = (DEGREES_OF_FREEDOM + left) / (DEGREES_OF_FREEDOM + dimension * (known.sum() - 1))
         hardness = hardness.clamp(max=HARDEST)[:, None]
         sound = student(squares / hardness, volume + dimension * hardness.log(), dimension, TAILS)
-        chance = (prior + slip_log_density(lengths.square(), dimension) - sound).sigmoid() * (squares > LEAST_SQUARES)
+        odds = prior[tried] + slip_log_density(lengths.square(), dimension) - sound
+        chance = odds.sigmoid() * (squares > LEAST_SQUARES)
         # The run that explains most may be a long, harmless one; then a shorter one can still be a slip.
-        likely = (squares / 2 + priors[1]).masked_fill(chance < 0.5, -torch.inf)
-        going = likely.isfinite().any(1)
-        best = torch.where(going, likely.argmax(1), best)
-        members = runs.members(best) & known
+        going, best = (chance > 0.5).max(1)
+        members = runs.members(tried[each, best]) & known
         suspicion[rows] = members * (chance * lengths)[each, best, None]
         rows, members, length = rows[going], members[going], lengths[each, best][going]
         if not len(rows):
             break
-        accepted[rows, turn], deviation = best[going], 10 * length.clamp(min=SLIP_LENGTH)
+        accepted[rows, turn], deviation = tried[each, best][going], 10 * length.clamp(min=SLIP_LENGTH)
         basis = (members[..., None, None] * eye).flatten(1, 2) * deviation[:, None, None]
         weighted = precision[rows] @ basis
         precision[rows] -= weighted @ torch.linalg.solve(eye + basis.mT @ weighted, weighted.mT)
@@ -174,15 +176,10 @@ def _pursue(errors: Tensor, precision: Tensor, known: Tensor, runs: Runs, priors
     )
 
 
-def run_shifts(precision: Tensor, information: Tensor, runs: Runs) -> tuple[Tensor, Tensor, Tensor]:
-    """For every run (N, R): the length of its best shift, that shift's `squares`, and the log determinant of (U'PU)^-1.
-
-    U'PU and U'Pe come from running sums. The D x D systems are solved entry by entry, by Cholesky's method, since a
-    batched solver spends far longer on each of these millions of tiny matrices.
-    """
+def run_systems(precision: Tensor, information: Tensor, runs: Runs) -> Tensor:
+    """(N, C, R) for every run, the lower triangle of U'PU and then U'Pe, from running sums."""
     pad, (_, landmarks, dimension), end = torch.nn.functional.pad, information.shape, runs.last + 1
-    pairs = [(a, b) for a in range(dimension) for b in range(a + 1)]
-    entries = torch.stack([precision[:, a::dimension, b::dimension] for a, b in pairs], 1)
+    entries = torch.stack([precision[:, a::dimension, b::dimension] for a, b in _triangle(dimension)], 1)
     parts = []
     for order in runs.orders:
         sums = pad(information[:, order].cumsum(1), (0, 0, 1, 0)).mT
@@ -191,20 +188,38 @@ def run_shifts(precision: Tensor, information: Tensor, runs: Runs) -> tuple[Tens
         blocks = (corner[..., None] + corner[..., None, :]).sub_(table).sub_(table.mT).flatten(2)
         within = _picked(blocks, runs.first * (landmarks + 1) + end)
         parts.append(torch.cat([within, _picked(sums, end) - _picked(sums, runs.first)], 1))
-    values = torch.cat(parts, 2).unbind(1)
-    root: dict[tuple[int, int], Tensor] = {}
-    for (a, b), value in zip(pairs, values, strict=False):
-        rest = value - sum(root[a, k] * root[b, k] for k in range(b))
-        root[a, b] = (rest + (10 * SLIP_LENGTH) ** -2).sqrt() if a == b else rest / root[b, b]
-    white: list[Tensor] = []
-    for a, value in enumerate(values[len(pairs) :]):
-        white.append((value - sum(root[a, k] * white[k] for k in range(a))) / root[a, a])
+    return torch.cat(parts, 2)
+
+
+def run_shifts(systems: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """(N, R) the length of each run's best shift, that shift's `squares`, and the log determinant of (U'PU)^-1."""
+    root, white = _whitened(systems)
     shift: dict[int, Tensor] = {}
-    for a in reversed(range(dimension)):
+    for a in reversed(range(len(white))):
         shift[a] = (white[a] - sum(root[k, a] * shift[k] for k in shift)) / root[a, a]
-    diagonal = torch.stack([root[a, a] for a in range(dimension)])
-    lengths, squares = (torch.stack(axes).square_().sum(0) for axes in ([*shift.values()], white))
-    return lengths.sqrt_(), squares, -2 * diagonal.prod(0).log()
+    volume = -2 * torch.stack([root[a, a] for a in shift]).log().sum(0)
+    return torch.stack([*shift.values()]).norm(dim=0), torch.stack(white).square().sum(0), volume
+
+
+def _whitened(systems: Tensor) -> tuple[dict[tuple[int, int], Tensor], list[Tensor]]:
+    """The Cholesky root of U'PU, and U'Pe divided by it. A batched solver takes far longer on so many tiny systems."""
+    values = systems.unbind(1)
+    pairs = _triangle({5: 2, 9: 3}[len(values)])
+    root: dict[tuple[int, int], Tensor] = {}
+    for (a, b), rest in zip(pairs, values, strict=False):
+        for k in range(b):
+            rest = rest.addcmul(root[a, k], root[b, k], value=-1)
+        root[a, b] = (rest + (10 * SLIP_LENGTH) ** -2).sqrt_() if a == b else rest / root[b, b]
+    white: list[Tensor] = []
+    for a, rest in enumerate(values[len(pairs) :]):
+        for k in range(a):
+            rest = rest.addcmul(root[a, k], white[k], value=-1)
+        white.append(rest / root[a, a])
+    return root, white
+
+
+def _triangle(dimension: int) -> list[tuple[int, int]]:
+    return [(a, b) for a in range(dimension) for b in range(a + 1)]
 
 
 def _picked(values: Tensor, columns: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ tails are, how much the items' hardness varies and the share of slips are fitted
 """
 
 import math
-from itertools import product
+from itertools import product, starmap
 from typing import NamedTuple
 
 import torch
@@ -17,13 +17,15 @@ from torch import Tensor
 from facekit.shape.covariances import trace
 
 SLIP_LENGTH = 0.2  # the scale of a slip in the common frame
+LENGTHS = (SLIP_LENGTH, 0.1)  # a set of precise labels can show that its slips are shorter
 LEAST_DEVIATIONS = 3.0  # and its least scale in standard deviations of sound labels
 SLIP_TAILS = 2.0
-TAILS = (3.0, 5.0, 8.0, 15.0, 40.0)
+TAILS = (4.0, 6.0, 10.0, 40.0)
 STEADINESS = (2.0, 8.0, 40.0)  # an item's hardness is drawn toward 1 as if by this many points
 HARDEST = 4.0  # more disagreement than this many times the usual variance is put down to the labels
 CAP = 6.0  # a point counts toward its item's hardness up to this many median squares
 SHARE, PRIOR_POINTS = 0.002, 500  # of slips before the data is seen, and how many labels that is worth
+LEAST_SCALE = 0.5
 MOST_POINTS, ROUNDS = 30_000, 8
 
 
@@ -62,12 +64,13 @@ def slip_log_density(squared_lengths: Tensor, dimension: int, length: float = SL
     return student(squared_lengths / length**2, 2 * dimension * math.log(length), dimension, SLIP_TAILS)
 
 
-def slip_odds(gaps: Tensor, covariance: Tensor) -> tuple[Tensor, SoundLabels]:
+def slip_odds(gaps: Tensor, covariance: Tensor, evidence: Tensor) -> tuple[Tensor, SoundLabels]:
     """The log odds (N, L) that each label slipped, and the distribution of the others.
 
     Args:
         gaps: (N, L, D) label less estimate in the common frame; NaN where either is missing.
         covariance: (N, L, D, D) of a sound label's gap. Its overall size is measured again.
+        evidence: (N, L) the log likelihood ratio for a slip, from whatever else is known.
     """
     dimension = gaps.shape[-1]
     squares, volume = mahalanobis(gaps, covariance)
@@ -75,25 +78,37 @@ def slip_odds(gaps: Tensor, covariance: Tensor) -> tuple[Tensor, SoundLabels]:
     if not seen.any():
         return squares, SoundLabels(covariance, TAILS[0])
     deviation = float((trace(covariance)[seen].median() / dimension).sqrt())
-    slipped = slip_log_density(gaps.square().sum(-1), dimension, max(SLIP_LENGTH, LEAST_DEVIATIONS * deviation))
+    lengths = sorted({max(length, LEAST_DEVIATIONS * deviation) for length in LENGTHS})
+    slipped = [slip_log_density(gaps.square().sum(-1), dimension, length) + evidence for length in lengths]
+    hardnesses = [_hardness(squares, steadiness) for steadiness in STEADINESS]
+    # Covariances from few items are uncertain themselves, which makes any tail heavier.
+    items = max(int(seen.any(1).sum()) - 1, 1)
+    tails = [1 / (1 / own + 1 / items) if items < own else own for own in TAILS]
     some = seen.flatten().nonzero()[:: int(seen.sum()) // MOST_POINTS + 1, 0]
-    hardness = {steadiness: _hardness(squares, steadiness) for steadiness in STEADINESS}
 
-    def fit(steadiness: float, tails: float) -> tuple[float, Tensor, float, float, float]:
-        own, size, far = (values.flatten()[some] for values in (squares, volume, slipped))
-        hard = hardness[steadiness].flatten()[some]
+    def fit(hardness: Tensor, tails: float, slipped: Tensor) -> _Fit:
+        own, size, hard, far = (values.flatten()[some] for values in (squares, volume, hardness, slipped))
         # Exact labels may agree with their estimates far better than was stated; that makes no small gap a slip.
-        scale = max(float((own / hard).median() / (dimension * fdtri(dimension, tails, 0.5))), 0.5)
+        scale = max(float((own / hard).median() / (dimension * fdtri(dimension, tails, 0.5))), LEAST_SCALE)
         sound = student(own / (scale * hard), size + dimension * (scale * hard).log(), dimension, tails)
         share = own.new_tensor(SHARE)
         for _ in range(ROUNDS):
             share = ((share.logit() + far - sound).sigmoid().sum() + SHARE * PRIOR_POINTS) / (len(own) + PRIOR_POINTS)
         likelihood = torch.logaddexp(sound + (1 - share).log(), far + share.log()).sum()
-        return float(likelihood), share, steadiness, tails, scale
+        return _Fit(float(likelihood), share, scale, hardness, tails, slipped)
 
-    _, share, steadiness, tails, scale = max((fit(*pair) for pair in product(STEADINESS, TAILS)), key=lambda f: f[0])
-    sound = SoundLabels(covariance * (scale * hardness[steadiness])[..., None, None], tails)
-    return share.logit() + slipped - sound.log_density(gaps), sound
+    best = max(starmap(fit, product(hardnesses, tails, slipped)), key=lambda fitted: fitted.likelihood)
+    sound = SoundLabels(covariance * (best.scale * best.hardness)[..., None, None], best.tails)
+    return best.share.logit() + best.slipped - sound.log_density(gaps), sound
+
+
+class _Fit(NamedTuple):
+    likelihood: float
+    share: Tensor
+    scale: float
+    hardness: Tensor
+    tails: float
+    slipped: Tensor
 
 
 def _hardness(squares: Tensor, steadiness: float) -> Tensor:

@@ -17,6 +17,7 @@ from facekit.shape.joint_errors import joint_covariance, smooth_field
 from facekit.shape.refinement import Refinement, fit_refinement
 
 CLIP = 5.0  # standard deviations up to which an error counts toward the covariance
+PRIOR_ITEMS = 20  # the smooth field is worth this many items, and one more for each landmark
 POOLED_POINTS = 10  # each landmark's scale is drawn toward that of all, as if by this many labels
 
 
@@ -116,4 +117,10 @@ class Calibration:
     def joint(self, without: int = -1, prior: Tensor | None = None) -> Tensor:
         """(L D, L D) the field's covariance, from the items outside one fold."""
         prior = torch.add(*self.field) if prior is None else prior
-        return joint_covariance(self.whitened[self.held_out.folds != without], prior, 20 + len(self.shape))
+        return joint_covariance(self.whitened[self.held_out.folds != without], prior, PRIOR_ITEMS + len(self.shape))
+
+    @property
+    def overfit(self) -> float:
+        """The factor by which `joint` understates each point's variance given all others, on its own items."""
+        count, landmarks, dimension = self.held_out.points.shape
+        return 1 / (1 - landmarks * dimension * count / (count + PRIOR_ITEMS + landmarks) ** 2)

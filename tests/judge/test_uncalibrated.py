@@ -9,7 +9,7 @@ import torch
 from facekit.io.formats import read_labels
 from facekit.judge import joint
 from facekit.judge.reasons import FAULTS, Reason
-from facekit.judge.runs import Runs, run_shifts
+from facekit.judge.runs import Runs, run_shifts, run_systems
 from facekit.judge.slip_odds import SLIP_LENGTH
 from facekit.judge.verdict import Policy
 from facekit.labels import LabelSet
@@ -46,7 +46,7 @@ def test_run_shifts_equal_a_plain_loop(dimension):
     precision, errors = normal(0, size, size), normal(1, size)
     precision = precision @ precision.T + torch.eye(size)
     runs = Runs(torch.tensor([[0, 1, 2, 3, 4], [3, 0, 4, 1, 2]]), *torch.triu_indices(5, 5))
-    found = torch.cat(run_shifts(precision[None], (precision @ errors).view(1, 5, dimension), runs))
+    found = torch.cat(run_shifts(run_systems(precision[None], (precision @ errors).view(1, 5, dimension), runs)))
     for run, members in enumerate(runs.members(torch.arange(30))):
         basis = torch.kron(members.double()[:, None], eye)
         within = basis.T @ precision @ basis + eye / (10 * SLIP_LENGTH) ** 2
