@@ -102,9 +102,13 @@ def _shifted(gaps: Tensor) -> Tensor:
 
 
 def _objects(comparison: Comparison, row: int, labels: Tensor, repair: Repair) -> bool:
-    """Whether another prediction clearly prefers the labels. One that follows them can speak only of a few points."""
+    """Whether another prediction clearly prefers the labels.
+
+    One that follows the labels can object only to the move of a few points, on an item that it finds sound.
+    """
     changed = ((repair.points - labels).norm(dim=-1) != 0) & labels[:, 0].isfinite()
-    if comparison.prediction.from_labels and changed.sum() > max(2, LEFT_WRONG * len(labels)):
+    off = (labels - comparison.estimate[row]).norm(dim=-1) > comparison.tolerance[row]
+    if comparison.prediction.from_labels and (changed.sum() > max(2, LEFT_WRONG * len(labels)) or off.sum() > 1):
         return False
     return comparison.gain(row, labels, repair.points) < -CLEARLY
 

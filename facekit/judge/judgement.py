@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -28,55 +29,51 @@ ONE_SIDED_SHARE = 0.6  # a point at a distance d from its best position is withi
 WHOLE_ITEM = (Reason.SHIFTED, Reason.UNUSUAL_POSE, *FOREIGN.values())
 
 
+class Ruling(NamedTuple):
+    """One prediction's part of the `Verdict`, in the items' own frames. `radius90` is around `best`."""
+
+    corrected: NDArray[np.float64]
+    suggested: NDArray[np.float64]
+    best: NDArray[np.float64]
+    radius90: NDArray[np.float64]
+    score: NDArray[np.float64]
+    reason: NDArray[np.object_]
+
+
 def judge(data: LabelSet, predictions: Sequence[Prediction], mirror: Tensor, policy: Policy = Policy()) -> Verdict:  # noqa: B008
     """Each label is judged by the first prediction that could see it; the later ones add their evidence.
 
     Args:
         mirror: (L,) each landmark's partner, or -1.
     """
-    given = torch.from_numpy(data.points)
-    usable = [prediction for prediction in predictions if _can_judge(prediction, given)]
+    usable = [prediction for prediction in predictions if _can_judge(prediction, data)]
     faults, opinions = form_opinions(data, usable, mirror, policy)
-    movable = torch.from_numpy(data.placed if policy.movable is None else data.placed & policy.movable)
-    best, suggested, corrected = torch.full_like(given, torch.nan), given.clone(), given.clone()
-    radius, score = torch.full_like(given[..., 0], torch.nan), torch.zeros_like(given[..., 0])
-    reason = np.full(data.placed.shape, Reason.UNCHECKED, object)
+    movable = data.placed if policy.movable is None else data.placed & policy.movable
+    repaired, nothing = faults.repaired.numpy(), np.full_like(data.points, np.nan)
+    unchecked = np.full(data.placed.shape, Reason.UNCHECKED, object)
+    ruling = Ruling(repaired, repaired, nothing, nothing[..., 0], nothing[..., 0], unchecked)
     for opinion in reversed(opinions):
-        frames, own = opinion.prediction.frames, _named(opinion, data)
-        speaks = torch.from_numpy(own != Reason.UNCHECKED)
-        # An item whose pose the locator may have missed is listed, and only the later predictions can find it wrong.
-        posed = torch.from_numpy(own == Reason.UNUSUAL_POSE) | (faults.of_kind(Reason.UNUSUAL_POSE)[:, None] & speaks)
-        if opinion is not opinions[-1] or not opinion.prediction.from_labels:
-            reason[posed.numpy() & ~np.isin(reason, FAULTS)] = Reason.UNUSUAL_POSE
-            score[posed], speaks = opinion.score.fmax(score)[posed], speaks & ~posed
-        wrong = torch.from_numpy(np.isin(own, FAULTS))
-        mended = frames(opinion.repaired).where((wrong & opinion.movable)[..., None], faults.repaired)
-        mended = mended.where(mended.isfinite(), frames(opinion.repaired))
-        suggested[speaks] = mended.where((wrong | faults.wrong)[..., None], frames(opinion.residuals.estimate))[speaks]
+        own = _ruling(opinion, faults, data)
         if policy.denoise:
-            mended = _denoised(opinion, mended, speaks & movable & ~wrong, data, mirror, policy.groups)
-        corrected[speaks], best[speaks] = mended[speaks], frames(opinion.best)[speaks]
-        reason[speaks.numpy()], score[speaks] = own[speaks.numpy()], opinion.score[speaks]
-        radius[speaks] = (
-            (opinion.radius90 * frames.scale[:, None])[speaks] if opinion.prediction.shows_noise else torch.nan
-        )
+            sound = torch.from_numpy(movable & ~np.isin(own.reason, FAULTS))
+            own = own._replace(corrected=own.corrected + _denoising(opinion, sound, data, mirror, policy.groups))
+        ruling = _overruled(ruling, own, repaired)
 
-    named = faults.wrong.numpy() & ~(faults.of_kind(Reason.UNUSUAL_POSE)[:, None].numpy() & np.isin(reason, FAULTS))
-    reason = np.where(named, np.array(faults.kinds, object)[:, None], reason)
-    unjudged = (faults.wrong & best[..., 0].isnan())[..., None] & faults.repaired.isfinite()
-    corrected, suggested = (faults.repaired.where(unjudged, points) for points in (corrected, suggested))
-    corrected = corrected.where(movable[..., None] & corrected.isfinite(), given)
-    score = score.where(~torch.from_numpy(named | np.isin(reason, WHOLE_ITEM)), score.clamp(min=ITEM_SCORE))
+    named = (faults.wrong & ~faults.of_kind(Reason.UNUSUAL_POSE)[:, None]).numpy()
+    reason = np.where(named, np.array(faults.kinds, object)[:, None], ruling.reason)
+    score = np.fmax(ruling.score, ITEM_SCORE * (named | np.isin(reason, WHOLE_ITEM)))
+    corrected = np.where(movable[..., None] & np.isfinite(ruling.corrected), ruling.corrected, data.points)
+    away = np.linalg.norm(corrected - ruling.best, axis=-1)
     first = opinions[0] if opinions else None
     return Verdict(
-        corrected.numpy(),
-        suggested.where(suggested.isfinite(), given).numpy(),
-        radius.fmax((corrected - best).norm(dim=-1) + ONE_SIDED_SHARE * radius).numpy(),
-        faults_first(score.nan_to_num().numpy(), np.where(data.placed, reason, Reason.OK)),
+        corrected,
+        np.where(np.isfinite(ruling.suggested), ruling.suggested, data.points),
+        np.fmax(ruling.radius90, away + ONE_SIDED_SHARE * ruling.radius90),
+        faults_first(score, np.where(data.placed, reason, Reason.OK)),
         reason,
         _noise(first, data),
         flags=_flags(data, predictions, faults, reason),
-        warnings=_warnings(data, predictions, usable, first),
+        warnings=_warnings(data, predictions, first),
         statistics=_statistics(predictions, first),
     )
 
@@ -106,9 +103,9 @@ def form_opinions(
     return faults, opinions
 
 
-def _can_judge(prediction: Prediction, given: Tensor) -> bool:
-    distance = (prediction.frames.inverse()(given) - prediction.points).norm(dim=-1).nanmedian()
-    return bool(distance < (torch.inf if prediction.calibrated else USELESS))
+def _can_judge(prediction: Prediction, data: LabelSet) -> bool:
+    gaps = prediction.frames.inverse()(torch.from_numpy(data.points)) - prediction.points
+    return bool(gaps.norm(dim=-1).nanmedian() < (torch.inf if prediction.calibrated else USELESS))
 
 
 def _with_group_offsets(prediction: Prediction, given: Tensor, groups: Tensor) -> Prediction:
@@ -121,29 +118,50 @@ def _with_group_offsets(prediction: Prediction, given: Tensor, groups: Tensor) -
     return replace(prediction, points=points)
 
 
-def _named(opinion: Opinion, data: LabelSet) -> NDArray[np.object_]:
-    """The reasons. Where only other labels speak against a point, the reason says which."""
-    if not opinion.prediction.from_labels:
-        return opinion.reason
-    scans, subjects = (numbered(keys) for keys in zip(*((i.id, i.subject or (i.id,)) for i in data.items), strict=True))
+def _ruling(opinion: Opinion, faults: ItemFaults, data: LabelSet) -> Ruling:
+    """A label that was only renumbered or rescaled, or is left alone, never passes through the common frame."""
+    frames, wrong = opinion.prediction.frames, opinion.wrong() | faults.repaired[..., 0].isnan()
+    repaired = frames(opinion.repaired).where(wrong[..., None], faults.repaired)
+    renamed = faults.wrong & ~faults.of_kind(Reason.UNUSUAL_POSE)[:, None]
+    radius = opinion.radius90 * frames.scale[:, None]
+    return Ruling(
+        repaired.where(opinion.movable[..., None], faults.repaired).numpy(),
+        repaired.where((wrong | renamed)[..., None], frames(opinion.residuals.estimate)).numpy(),
+        frames(opinion.best).numpy(),
+        radius.numpy() if opinion.prediction.shows_noise else np.full(radius.shape, np.nan),
+        opinion.score.numpy(),
+        _by_predictor(opinion.reason, data) if opinion.prediction.from_labels else opinion.reason,
+    )
+
+
+def _overruled(later: Ruling, first: Ruling, labels: NDArray[np.float64]) -> Ruling:
+    """Where the first locator may have missed the pose, only a later one can find a fault, and nothing moves."""
+    posed = first.reason == Reason.UNUSUAL_POSE
+    speaks = (first.reason != Reason.UNCHECKED) & ~(posed & np.isin(later.reason, FAULTS))
+    merged = Ruling(*(np.where(speaks.T, own.T, other.T).T for own, other in zip(first, later, strict=True)))
+    return merged._replace(corrected=np.where(posed[..., None], labels, merged.corrected))
+
+
+def _by_predictor(reason: NDArray[np.object_], data: LabelSet) -> NDArray[np.object_]:
+    """Where only other labels speak against a point, its reason says which."""
+    scans, subjects = numbered([item.id for item in data.items]), numbered([i.subject or (i.id,) for i in data.items])
     markups, relatives = scans.bincount()[scans].numpy(), subjects.bincount()[subjects].numpy()
     kinds = np.array([Reason.OFF_SHAPE, Reason.UNLIKE_REPLICATES, Reason.UNLIKE_MARKUPS], object)
-    kind = kinds[np.where(markups > 1, 2, relatives > markups)]
-    return np.where(opinion.reason == Reason.SLIP, kind[:, None], opinion.reason)
+    return np.where(reason == Reason.SLIP, kinds[np.where(markups > 1, 2, relatives > markups), None], reason)
 
 
-def _denoised(
-    opinion: Opinion, mended: Tensor, sound: Tensor, data: LabelSet, mirror: Tensor, groups: Sequence[str] | None
-) -> Tensor:
-    """Move the `sound` (N, L) labels to their posteriors, but never one side alone, nor a group's mean."""
+def _denoising(
+    opinion: Opinion, sound: Tensor, data: LabelSet, mirror: Tensor, groups: Sequence[str] | None
+) -> NDArray[np.float64]:
+    """(N, L, D) the moves of the `sound` (N, L) labels to their posteriors: never of one side, or of a group's mean."""
     frames, chosen = opinion.prediction.frames, sound & opinion.denoised
     columns = chosen.any(0) & torch.from_numpy(~np.isin(data.scheme.names, data.scheme.surface_sliding))
-    unseen = ~opinion.prediction.seen.any(0) | ~torch.from_numpy(data.placed.any(0))
-    chosen = (chosen & columns & ((columns | unseen)[mirror] | (mirror < 0)))[..., None]
-    moves = (opinion.best - frames.inverse()(mended)).where(chosen, 0)
+    partners = (columns | torch.from_numpy(~data.placed.any(0)))[mirror] | (mirror < 0)
+    chosen = (chosen & columns & partners)[..., None]
+    moves = (opinion.best - opinion.labels).where(chosen, 0)
     if groups is not None:
         moves = moves - group_sums(moves, numbered(groups)) / group_sums(chosen.double(), numbered(groups))
-    return mended + (frames.scale[:, None, None] * moves @ frames.rotation).where(chosen, 0)
+    return (frames.scale[:, None, None] * moves @ frames.rotation).where(chosen, 0).numpy()
 
 
 def _noise(opinion: Opinion | None, data: LabelSet) -> NDArray[np.float64]:
@@ -165,11 +183,14 @@ def _flags(
     return flags
 
 
-def _warnings(
-    data: LabelSet, predictions: Sequence[Prediction], usable: Sequence[Prediction], first: Opinion | None
-) -> tuple[str, ...]:
+def _fell_back(predictions: Sequence[Prediction], first: Opinion | None) -> bool:
+    """Whether the locator's predictions were of no use."""
+    return not predictions[0].from_labels and (first is None or first.prediction.from_labels)
+
+
+def _warnings(data: LabelSet, predictions: Sequence[Prediction], first: Opinion | None) -> tuple[str, ...]:
     warnings = [warning for prediction in predictions for warning in prediction.warnings]
-    if any(not one.from_labels and not any(one is other for other in usable) for one in predictions):
+    if _fell_back(predictions, first):
         warnings.append(
             "The predictions and the labels disagree on most items, so the labels were compared only with one another. "
             "There may be too few to learn from (add --source), or they may not belong to these photos or scans."
@@ -190,6 +211,8 @@ def _warnings(
 
 def _statistics(predictions: Sequence[Prediction], first: Opinion | None) -> dict[str, object]:
     statistics = {name: value for prediction in predictions for name, value in prediction.statistics.items()}
+    if _fell_back(predictions, first):
+        statistics["shape_only"] = True
     if first is not None and first.prediction.shows_noise:
         share = first.residuals.noise_share
         statistics |= {"noise_share": share, "denoise_worthwhile": share > WORTHWHILE}

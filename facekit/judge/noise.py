@@ -42,13 +42,11 @@ class Posterior(NamedTuple):
         position: (N, L, D) the mean.
         covariance: (N, L, D, D).
         slip: (N, L) the weight that the mean gives to a slip.
-        error: (N, L) the label's expected distance from the true position.
     """
 
     position: Tensor
     covariance: Tensor
     slip: Tensor
-    error: Tensor
 
 
 def fit_noise(labels: Tensor, estimate: Tensor, covariance: Tensor, tangents: Tensor | None = None) -> NoiseModel:
@@ -119,7 +117,7 @@ def posterior(
         chance = odds.softmax(0)
         mean = (chance[..., None] * errors).sum(0)
         spread = (chance[..., None, None] * (spreads + outer(errors - mean))).sum(0)
-        found = labels[rows] - mean, spread, chance[2:].sum(0), (chance * errors.norm(dim=-1)).sum(0)
+        found = labels[rows] - mean, spread, chance[2:].sum(0)
         parts.append([part.where(seen.view(*seen.shape, *[1] * (part.ndim - 2)), torch.nan) for part in found])
     return Posterior(*map(torch.cat, zip(*parts, strict=True)))
 

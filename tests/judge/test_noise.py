@@ -80,9 +80,9 @@ def test_units_chunks_and_missing_points_change_nothing(monkeypatch):
     labels, estimate, covariance, _ = draw(3, [1.0, 2.0, 1.0], items=50)
     labels[3, 1], estimate[4, 0], labels[:, 2] = torch.nan, torch.nan, torch.nan
     found = posterior(labels, estimate, covariance, fit_noise(labels, estimate, covariance))
-    assert torch.equal(found.error.isnan(), (labels - estimate)[..., 0].isnan())
+    assert torch.equal(found.slip.isnan(), (labels - estimate)[..., 0].isnan())
     monkeypatch.setattr(label_noise, "CHUNK_POINTS", 20)
     small = labels / 1e3, estimate / 1e3, covariance / 1e6
     again = posterior(*small, fit_noise(*small))
     torch.testing.assert_close(again.position * 1e3, found.position, equal_nan=True)
-    torch.testing.assert_close(again.error * 1e3, found.error, equal_nan=True)
+    torch.testing.assert_close(again.slip, found.slip, equal_nan=True)

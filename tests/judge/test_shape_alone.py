@@ -127,3 +127,30 @@ def test_real_labels_are_ranked_better_than_by_procrustes_residuals(data):
     for name, labels, wrong in cases(data):
         ours = average_precision(judge_with_shape(labels).score, wrong)
         assert ours > average_precision(procrustes_scores(labels), wrong), name
+
+
+@pytest.mark.parametrize("factor", [1000, 0.1, 25.4])
+def test_a_specimen_in_other_units_is_named(factor):
+    labels, _ = heads()
+    before = labels.points[3].copy()
+    labels.points[3] *= factor
+    verdict = judge_with_shape(labels)
+    assert verdict.flags == {3: "wrong frame or units"}
+    np.testing.assert_allclose(verdict.suggested[3], before)
+
+
+def test_a_young_animal_and_a_close_photo_are_in_no_other_units():
+    (scans_, _), photos_ = heads(), faces()
+    scans_.points[3] *= 0.4
+    photos_.points[3] *= 10
+    assert not judge_with_shape(scans_).flags and not judge_with_shape(photos_).flags
+
+
+@pytest.mark.parametrize("facing_left", [1, 20])
+def test_fish_that_face_both_ways_have_no_sides_to_swap(facing_left):
+    rng = np.random.default_rng(0)
+    fish = np.array([[50, 0], [10, -20], [-45, -14], [-45, 14], [7, 20], [35, -2.0]])
+    points = rng.normal(fish, 0.4, (40, 6, 2))
+    points[:facing_left, :, 0] *= -1
+    labels = LabelSet.build(Scheme(tuple("abcdef")), [Item(str(n)) for n in range(40)], points)
+    assert (judge_with_shape(labels).reason == "ok").all()
