@@ -35,8 +35,8 @@ class Conditioned(NamedTuple):
         slips: How many runs slipped in the point's region of its item.
         noise: The covariance of the part of the label's error that it shares with no other.
         noise_share: See `independent_noise`.
-        bias, bias_covariance, bias_doubt: The expected annotator bias, its covariance about zero, and about that.
-        size, shift, shift_covariance, suspicion, residual, residual_covariance: See `Slips`.
+        bias, bias_covariance, bias_posterior: The expected annotator bias, its covariance about zero, and about that.
+        alone, size, shift, shift_covariance, suspicion, residual, residual_covariance: See `Slips`.
     """
 
     points: Tensor
@@ -46,7 +46,8 @@ class Conditioned(NamedTuple):
     noise_share: Tensor
     bias: Tensor
     bias_covariance: Tensor
-    bias_doubt: Tensor
+    bias_posterior: Tensor
+    alone: Tensor
     size: Tensor
     shift: Tensor
     shift_covariance: Tensor
@@ -149,14 +150,18 @@ def _condition(region: Region) -> Conditioned:
     points, roots = sample.calibrate(torch.ones_like(items.folds, dtype=torch.bool)).predict(items)
     misfit = torch.linalg.solve(roots, items.labels - points).norm(dim=-1).nanmean(1)
     core = misfit <= misfit.quantile(CORE)
-    calibration, rates, found = sample.calibrate(core), runs.rates(torch.full((1, 1), -1)), 0
+    calibration, rates, found = (
+        sample.calibrate(core),
+        runs.rates(torch.zeros(1, 1).long(), torch.zeros(1, 1).double()),
+        0,
+    )
     for _ in range(MOST_ROUNDS):
         slips = _explain(calibration, sample, runs, rates)[0]
         usual = slips.misfit <= SOUND_MISFIT * slips.misfit[core].median()
         sound = usual & ((slips.size > 0).sum(1) <= MOSTLY_SOUND * items.labels[..., 0].isfinite().sum(1))
         shift = slips.shift + slips.alone[..., None] * slips.residual
-        calibration, rates = sample.calibrate(core | sound, shift), runs.rates(slips.accepted)
-        found, before = int((slips.accepted[:, 1:] >= 0).sum()), found
+        calibration, rates = sample.calibrate(core | sound, shift), runs.rates(slips.tried, slips.chances)
+        found, before = int((slips.chances[:, 1:] > 0.5).sum()), found
         if found - before < SETTLED * len(core):
             break
     return _explain(calibration, region, runs, rates)[1]
@@ -185,21 +190,22 @@ def _explain(calibration: Calibration, region: Region, runs: Runs, rates: Tensor
         blocks = (diagonal_blocks(part, dimension) for part in (bias, bias - bias @ torch.linalg.solve(joint, bias)))
         parts.append((*slips, (root @ white)[..., 0], *(root @ block @ root for block in blocks)))
         places.append(rows)
-    *fields, bias, about_zero, doubt = (torch.cat(v)[torch.cat(places).argsort()] for v in zip(*parts, strict=True))
+    *fields, bias, about_zero, left = (torch.cat(v)[torch.cat(places).argsort()] for v in zip(*parts, strict=True))
     slips = Slips(*fields)
     return slips, Conditioned(
         points,
         roots @ roots,
-        (slips.accepted >= 0).sum(1, keepdim=True).expand_as(slips.size),
+        (slips.chances > 0.5).sum(1, keepdim=True).expand_as(slips.size),
         roots @ noise @ roots,
         torch.full_like(slips.size, share),
         bias,
         about_zero,
-        doubt,
+        left,
+        slips.alone,
         slips.size,
         slips.shift,
         slips.shift_covariance,
         slips.suspicion,
         slips.residual,
-        slips.residual_covariance,
+        slips.residual_covariance * calibration.overfit**2,  # once for its own items, and once more for new ones
     )

@@ -24,7 +24,8 @@ SLIP_FROM = 1.0  # the log odds from which a label is called a slip
 CERTAIN = 30.0  # the log likelihood ratio of a label that lies off the surface
 AGREEMENT = 0.5  # the weight of a second prediction that merely agrees with the first
 NOISY = 0.2  # an uncalibrated locator denoises only if this share of the disagreement is the labels' noise
-DEVIATION = 0.15  # the weight in the score of a label's Mahalanobis distance, beside its expected error
+# Beside a label's expected error, its Mahalanobis and its plain distance order those that the posterior finds alike.
+DEVIATION, DISTANCE = 0.15, 0.2
 
 
 @dataclass(frozen=True)
@@ -104,14 +105,17 @@ def form_opinion(
     label_noise, suspicion = noise.covariance.expand_as(error), joint.suspicion if joint else 0
     if joint:
         best, label_noise = best - joint.bias, label_noise + joint.bias_covariance
-        spread = spread + joint.bias_doubt + joint.shift_covariance
+        spread = spread + joint.bias_posterior + joint.shift_covariance
     best, spread = best.where(~emptied[..., None], estimate), spread.where(~emptied[..., None, None], error)
     repaired = best.where(((slipped & (slip > 0.5)) | emptied)[..., None], labels - slipped[..., None] * gaps)
+    if second:
+        repaired = _fused(second, prediction, residuals).where((slipped & doubted)[..., None], repaired)
 
     # The score is the label's expected error, in usual disagreements.
     usual = trace(comparison.covariance).where(prediction.seen, torch.nan).nanmedian().sqrt()
-    score = (((best - given).square().sum(-1) + trace(spread)).sqrt() + suspicion) / usual
+    score = ((best - given).square().sum(-1) + trace(spread) + suspicion).sqrt() / usual
     score += DEVIATION * mahalanobis(gaps.nan_to_num(), sound.scale)[0].sqrt()
+    score += DISTANCE * (given - comparison.points).norm(dim=-1) / usual
 
     if prediction.surface:
         best = prediction.surface.project(best).where(surface.clicked[:, None], best)
@@ -149,6 +153,14 @@ def _pinned(labels: Tensor, slipped: Tensor) -> Tensor:
     """(N, 1) whether enough of an item's points are sound for shape alone to tell that the others have slipped."""
     sound = (labels[..., 0].isfinite() & ~slipped).sum(1, keepdim=True)
     return (sound > labels.shape[-1] + 1) & (sound >= 3 * slipped.sum(1, keepdim=True))
+
+
+def _fused(second: Opinion, prediction: Prediction, first: Residuals) -> Tensor:
+    """(N, L, D) the two estimates, each weighted by its precision."""
+    inward, frames = prediction.frames.inverse(), second.prediction.frames
+    total = first.error + transformed(transformed(second.sound.scale, frames), inward)
+    step = torch.linalg.solve_ex(total, (inward(frames(second.residuals.estimate)) - first.estimate)[..., None]).result
+    return first.estimate + (first.error @ step)[..., 0]
 
 
 def _support(second: Opinion, prediction: Prediction, labels: Tensor, first: Residuals) -> Tensor:

@@ -31,15 +31,17 @@ def undo_runs(
     count = placed.sum(1)
     together = joint.size == count[:, None]
     whole = (2 * together.sum(1) > count) & (count > 2)
-    left = ((undone - joint.points).norm(dim=-1) / trace(joint.covariance).sqrt()).nanmean(1)
+    left = (
+        (undone - joint.alone[..., None] * joint.residual - joint.points).norm(dim=-1) / trace(joint.covariance).sqrt()
+    ).nanmean(1)
     misfit = (left > torch.where(whole, MISFIT_MOVED, MISFIT) * left.nanmedian()) | (joint.slips.amax(1) > MOST_RUNS)
-    misfit &= count > 2
+    recognised = comparison.recognises(torch.arange(len(labels)), labels)
+    misfit &= (count > 2) & ~recognised
     drastic = misfit | (2 * (joint.size > 0).sum(1) >= count)
 
     same_pose = trace(fit_similarity(labels, joint.points).rotation) >= labels.shape[-1] - 2 + 2 * SAME_POSE
-    recognised = comparison.recognises(torch.arange(len(labels)), labels)
     precise = recognised[count > 0].double().mean() > 0.5
-    trusted = (recognised & ~misfit) | (comparison.sure & same_pose & precise)
+    trusted = recognised | (comparison.sure & same_pose & precise)
     doubted = placed & (posed | (drastic & ~trusted))[:, None]
     foreign = placed & misfit[:, None] & ~doubted
     return undone.where(~foreign[..., None], torch.nan), {

@@ -63,13 +63,15 @@ class Runs(NamedTuple):
         ends = known[self.orders[:, self.first]] & known[self.orders[:, self.last]]
         return rates.maximum(least).where(ends.flatten(), 0).logit()
 
-    def rates(self, accepted: Tensor) -> Tensor:
-        """(2, R) how often each run has slipped in a set (N, MOST_SLIPS): on any item, and beside another slip."""
-        slips, total = (accepted >= 0).sum(1), len(self.orders) * len(self.first)
-        rates = []
-        for some, items in ((accepted, len(accepted)), (accepted[slips > 1], int((slips > 0).sum()))):
-            counts = some[some >= 0].bincount(minlength=total).double()
-            rates.append((counts - 1).clamp(min=0) / (items + PRIOR_ITEMS))
+    def rates(self, tried: Tensor, chances: Tensor) -> Tensor:
+        """(2, R) how often each run has slipped in a set: on any item, and beside another slip. See `Slips`."""
+        slips, rates = (chances > 0.5).sum(1), []
+        others = slips[:, None] > (chances > 0.5).long()
+        for weights, items in ((chances, len(chances)), (chances * others, int((slips > 0).sum()))):
+            counts, own = chances.new_zeros(2, len(self.orders) * len(self.first))
+            counts.index_add_(0, tried.flatten(), weights.flatten())
+            own.scatter_reduce_(0, tried.flatten(), weights.flatten(), "amax")  # no item vouches for itself
+            rates.append((counts - own) / (items + PRIOR_ITEMS))
         return torch.stack([rates[0], rates[0].maximum(rates[1])])
 
 
@@ -77,20 +79,22 @@ class Slips(NamedTuple):
     """Everything is in the common frame, and zero at unlabelled points.
 
     Attributes:
-        accepted: (N, MOST_SLIPS) the numbers of the runs that slipped; -1 for none.
+        tried, chances: (N, MOST_SLIPS) the number of the likeliest run of each turn, and the chance that it slipped.
+            It was accepted above one half.
         misfit: (N,) what is left of e'Pe, for each coordinate.
         alone: (N, L) the points that slipped by themselves.
         size: (N, L) the number of points in the shortest of them that holds this one and others; 0 for none.
         shift: (N, L, D) by how much those runs of several points slipped.
         shift_covariance: (N, L, D, D) of the true shift about that.
-        suspicion: (N, L) the expected length of the likeliest slip that was not accepted.
+        suspicion: (N, L) the expected squared length of the likeliest slip that was not accepted.
         information: (N, L, D) the information vector Pe, with all slips set free. Times the covariance of any part of
             the errors, it gives that part's expected value.
         residual: (N, L, D) the label, less `shift`, less what the locator and all other labels say.
         residual_covariance: (N, L, D, D) of that, for a sound label.
     """
 
-    accepted: Tensor
+    tried: Tensor
+    chances: Tensor
     misfit: Tensor
     alone: Tensor
     size: Tensor
@@ -128,7 +132,8 @@ def _pursue(errors: Tensor, precision: Tensor, known: Tensor, runs: Runs, priors
     eye, flat = torch.eye(dimension).to(errors), errors.flatten(1)[..., None]
     freed = torch.zeros_like(precision)  # the covariance that the runs of several points add
     size, suspicion, freed_alone = errors.new_zeros(3, count, landmarks)
-    rows, accepted = torch.arange(count), torch.full((count, MOST_SLIPS), -1)
+    rows, chances = torch.arange(count), errors.new_zeros(count, MOST_SLIPS)
+    chosen = chances.long()
     for turn in range(MOST_SLIPS):
         prior, each = priors[min(turn, 1)], torch.arange(len(rows))
         information = (precision[rows] @ flat[rows]).view(-1, landmarks, dimension)
@@ -144,12 +149,14 @@ def _pursue(errors: Tensor, precision: Tensor, known: Tensor, runs: Runs, priors
         chance = odds.sigmoid() * (squares > LEAST_SQUARES)
         # The run that explains most may be a long, harmless one; then a shorter one can still be a slip.
         going, best = (chance > 0.5).max(1)
+        best = best.where(going, chance.argmax(1))
+        chosen[rows, turn], chances[rows, turn] = tried[each, best], chance[each, best]
         members = runs.members(tried[each, best]) & known
-        suspicion[rows] = members * (chance * lengths)[each, best, None]
+        suspicion[rows] = members * (chance * lengths.square())[each, best, None]
         rows, members, length = rows[going], members[going], lengths[each, best][going]
         if not len(rows):
             break
-        accepted[rows, turn], deviation = tried[each, best][going], 10 * length.clamp(min=SLIP_LENGTH)
+        deviation = 10 * length.clamp(min=SLIP_LENGTH)
         basis = (members[..., None, None] * eye).flatten(1, 2) * deviation[:, None, None]
         weighted = precision[rows] @ basis
         precision[rows] -= weighted @ torch.linalg.solve(eye + basis.mT @ weighted, weighted.mT)
@@ -163,7 +170,8 @@ def _pursue(errors: Tensor, precision: Tensor, known: Tensor, runs: Runs, priors
     after, parts = errors.new_zeros(count, landmarks, dimension, dimension), size.any(1)
     after[parts] = diagonal_blocks(freed[parts] - freed[parts] @ precision[parts] @ freed[parts], dimension)
     return Slips(
-        accepted,
+        chosen,
+        chances,
         (information * flat).sum((1, 2)) / (dimension * known.sum()),
         freed_alone > 0,
         size,

@@ -7,6 +7,7 @@ from facekit.labels import LabelSet
 from facekit.labels.alignment import median_shape
 from facekit.ops.procrustes import Similarity, fit_similarity_robustly
 
+DITHER = 0.002  # in radii. Labels that began as this output equal it, and errors of zero have no covariance to invert
 STATED = 0.03  # any deviation will do, since the judge scales it; the file's radii, if it has any, say where it varies
 
 
@@ -20,9 +21,10 @@ def predict_from_file(found: LabelSet) -> Prediction:
     frames = Similarity(rotation, scale.where(usable, 1), shift)
     radii = torch.from_numpy(found.radius90) / frames.scale[:, None]
     deviation = STATED * (radii / radii.nanmedian()).nan_to_num(1, 1).clamp(0.25, 4)
+    dither = torch.randn(points.shape, dtype=points.dtype, generator=torch.Generator().manual_seed(0))
     missed = int((~usable).sum())
     return Prediction(
-        frames.inverse()(points).where(usable[:, None, None], torch.nan),
+        (frames.inverse()(points) + DITHER * dither).where(usable[:, None, None], torch.nan),
         deviation.square()[..., None, None] * torch.eye(dimension),
         frames,
         calibrated=False,

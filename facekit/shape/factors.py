@@ -13,7 +13,7 @@ from torch import Tensor
 MOST_FACTORS = 40
 ROUNDS = 6
 CHUNK_POINTS = 16_000
-DOUBT = 12.0  # the squared Mahalanobis distance at which a point has lost half its weight
+HALF_WEIGHT = 12.0  # the squared Mahalanobis distance at which a point has lost half its weight
 SMOOTH_SHAPES = 4.0  # the smooth prior counts as this many shapes
 SMOOTH_LENGTH, SMOOTH_NODES = 0.7, 48
 
@@ -32,7 +32,7 @@ class Factors(NamedTuple):
     noise: Tensor
 
 
-class Residuals(NamedTuple):
+class Offsets(NamedTuple):
     """Labels less their predictions.
 
     Attributes:
@@ -46,7 +46,7 @@ class Residuals(NamedTuple):
 
 def trust(squares: Tensor) -> Tensor:
     """A point's weight, from its squared Mahalanobis distance; 0 for NaN."""
-    return (1 / (1 + (squares / DOUBT) ** 2)).nan_to_num()
+    return (1 / (1 + (squares / HALF_WEIGHT) ** 2)).nan_to_num()
 
 
 def pose_factors(shape: Tensor) -> Tensor:
@@ -86,7 +86,7 @@ def fit_factors(offsets: Tensor, noise: Tensor, shape: Tensor, smooth: Tensor) -
     return Factors(mean, torch.cat([root @ kept.reshape(*shape.shape, -1), pose_factors(shape)], -1), noise)
 
 
-def predict_from_others(model: Factors, offsets: Tensor, weights: Tensor) -> Residuals:
+def predict_from_others(model: Factors, offsets: Tensor, weights: Tensor) -> Offsets:
     """Leave each point of offsets (N, L, D) out in turn, in closed form, starting from weights (N, L).
 
     A point's noise is divided by its weight, and the weights follow the residuals for `ROUNDS` rounds.
@@ -110,4 +110,4 @@ def predict_from_others(model: Factors, offsets: Tensor, weights: Tensor) -> Res
             offset, covariance = without @ misfit[..., None], identity + without @ fitted
             weight = trust((offset * torch.linalg.solve(covariance, offset)).sum((-2, -1)))
         parts.append(((root @ offset)[..., 0], covariance.diagonal(dim1=-2, dim2=-1).mean(-1)))
-    return Residuals(*(torch.cat(part) for part in zip(*parts, strict=True)))
+    return Offsets(*(torch.cat(part) for part in zip(*parts, strict=True)))

@@ -7,7 +7,7 @@ from scipy.special import chdtri
 from torch import Tensor
 
 from facekit.ops.procrustes import fit_similarity
-from facekit.shape.factors import Residuals, fit_factors, predict_from_others, smooth_modes, trust
+from facekit.shape.factors import Offsets, fit_factors, predict_from_others, smooth_modes, trust
 from facekit.shape.groups import group_sums
 from facekit.shape.poses import Mirror, Poses
 
@@ -58,12 +58,12 @@ def leave_one_out(poses: Poses, scans: Tensor, subjects: Tensor, folds: Tensor) 
             predictors.append(from_replicates(poses.shapes, weights, subjects, scans, poses.shape))
         if has_markups:
             offset, spread = from_others(poses.points, weights, scans, torch.arange(len(scans)).to(scans))
-            predictors.append(Residuals(offset @ poses.pose.rotation.mT / poses.pose.scale[:, None, None], spread))
+            predictors.append(Offsets(offset @ poses.pose.rotation.mT / poses.pose.scale[:, None, None], spread))
         joint = combine(predictors, repeated=True)
     return joint
 
 
-def scatter(residuals: Residuals) -> tuple[Tensor, Tensor]:
+def scatter(residuals: Offsets) -> tuple[Tensor, Tensor]:
     """Each landmark's covariance (L, D, D) without its slips, and the squared Mahalanobis distances (N, L)."""
     scaled = residuals.offset / residuals.spread.sqrt()[..., None]
     dimension, filled = scaled.shape[-1], scaled.nan_to_num()
@@ -79,12 +79,12 @@ def scatter(residuals: Residuals) -> tuple[Tensor, Tensor]:
     return covariance, squares
 
 
-def held_out(offsets: Tensor, shape: Tensor, folds: Tensor, mirror: Mirror | None) -> Residuals:
+def held_out(offsets: Tensor, shape: Tensor, folds: Tensor, mirror: Mirror | None) -> Offsets:
     """Predict each point of offsets (N, L, D) from its item's other points, by a model of the other folds.
 
     Each round learns from shapes whose slips the round before has replaced, and measures the noise on held-out ones.
     """
-    plain = Residuals(offsets, torch.ones_like(offsets[..., 0]))
+    plain = Offsets(offsets, torch.ones_like(offsets[..., 0]))
     noise, squares = scatter(plain)
     weights, residuals = trust(squares), plain
     counts = offsets[..., 0].isfinite().sum(1)
@@ -93,7 +93,7 @@ def held_out(offsets: Tensor, shape: Tensor, folds: Tensor, mirror: Mirror | Non
     for number in range(LEARNING_ROUNDS):
         cleaned = (offsets - (1 - trust(squares))[..., None] * residuals.offset.nan_to_num()).nan_to_num()
         asked = examples | (number == LEARNING_ROUNDS - 1)
-        residuals = Residuals(*(torch.full_like(part, torch.nan) for part in plain))
+        residuals = Offsets(*(torch.full_like(part, torch.nan) for part in plain))
         for fold in folds[asked].unique():
             seen, rows = cleaned[examples & (folds != fold)], asked & (folds == fold)
             if not len(seen):
@@ -106,15 +106,15 @@ def held_out(offsets: Tensor, shape: Tensor, folds: Tensor, mirror: Mirror | Non
     return residuals
 
 
-def from_others(points: Tensor, weights: Tensor, groups: Tensor, own: Tensor) -> Residuals:
+def from_others(points: Tensor, weights: Tensor, groups: Tensor, own: Tensor) -> Offsets:
     """Compare points (N, L, D) with the weighted mean of their group (N,), less the part (N,) that they are in."""
     terms = torch.cat([weights[..., None] * points.nan_to_num(), weights[..., None]], -1)
     sums = group_sums(terms, groups) - group_sums(terms, own)
     count = sums[..., -1].where(sums[..., -1] > 1e-6, torch.nan)
-    return Residuals(points - sums[..., :-1] / count[..., None], 1 + 1 / count)
+    return Offsets(points - sums[..., :-1] / count[..., None], 1 + 1 / count)
 
 
-def from_replicates(shapes: Tensor, weights: Tensor, subjects: Tensor, scans: Tensor, shape: Tensor) -> Residuals:
+def from_replicates(shapes: Tensor, weights: Tensor, subjects: Tensor, scans: Tensor, shape: Tensor) -> Offsets:
     """Compare shapes with their subject's other scans, allowing for how scans differ: by expression, for one."""
     weights = weights * shapes[..., 0].isfinite()
     centre = group_sums(weights[..., None] * shapes.nan_to_num(), subjects) / group_sums(weights, subjects)[..., None]
@@ -128,10 +128,10 @@ def from_replicates(shapes: Tensor, weights: Tensor, subjects: Tensor, scans: Te
             plain.offset[rows] / typical, shape, subjects[rows].unique(return_inverse=True)[1] % REPLICATE_FOLDS, None
         )
         offset[rows] = within.offset * typical
-    return Residuals(offset @ motion.rotation.mT / motion.scale[:, None, None], plain.spread)
+    return Offsets(offset @ motion.rotation.mT / motion.scale[:, None, None], plain.spread)
 
 
-def combine(predictors: list[Residuals], repeated: bool) -> LeaveOneOut:
+def combine(predictors: list[Offsets], repeated: bool) -> LeaveOneOut:
     """Average the predictions, each by the inverse of the variance that it adds to the label's own."""
     predictors = [one for one in predictors if one.offset.isfinite().any()] or predictors
     variances = torch.stack([scatter(one)[0].diagonal(dim1=-2, dim2=-1).mean(-1) for one in predictors])
@@ -139,6 +139,6 @@ def combine(predictors: list[Residuals], repeated: bool) -> LeaveOneOut:
     offsets, spreads = (torch.stack(part) for part in zip(*predictors, strict=True))
     added = (variances[:, None] * spreads / own - 1).clamp(min=0.05)
     weights = (offsets[..., 0].isfinite() / added).nan_to_num()
-    joint = Residuals((weights[..., None] * offsets).nansum(0) / weights.sum(0)[..., None], 1 + 1 / weights.sum(0))
+    joint = Offsets((weights[..., None] * offsets).nansum(0) / weights.sum(0)[..., None], 1 + 1 / weights.sum(0))
     covariance, squares = scatter(joint)
     return LeaveOneOut(joint.offset, squares, covariance, joint.spread, repeated)

@@ -14,6 +14,7 @@ from facekit.judge.slip_odds import SLIP_LENGTH
 from facekit.judge.verdict import Policy
 from facekit.labels import LabelSet
 from facekit.labels.alignment import median_shape
+from facekit.locator.file_locator import predict_from_file
 from facekit.locator.shape_locator import judge_with_shape
 from facekit.ops.procrustes import fit_similarity
 from facekit.shape.joint_errors import matern_kernel
@@ -23,15 +24,19 @@ COUNT, SIGMA = 200, 0.033  # in radii of the face
 PARTS = [(0, 17), (17, 27), (27, 36), (36, 48), (48, 68)]
 
 
-@pytest.fixture(scope="module")
-def scene(data):
+def simulated(data, count):
     """The true labels, at a radius of 1 around (2, 2), and the network's points."""
-    labels = read_labels(data / "faces2d/helen68.json").select(np.arange(COUNT))
+    labels = read_labels(data / "faces2d/helen68.json").select(np.arange(count))
     shapes, template = torch.from_numpy(labels.points), torch.from_numpy(median_shape(labels.points))
     truth = fit_similarity(shapes, template)(shapes) + 2
     field = torch.linalg.cholesky(0.93 * matern_kernel(template, template, 0.7) + 0.07 * torch.eye(68))
     items = [replace(item, size=(5, 5)) for item in labels.items]
-    return LabelSet.build(labels.scheme, items, truth.numpy()), truth + SIGMA * field @ normal(0, COUNT, 68, 2)
+    return LabelSet.build(labels.scheme, items, truth.numpy()), truth + SIGMA * field @ normal(0, count, 68, 2)
+
+
+@pytest.fixture(scope="module")
+def scene(data):
+    return simulated(data, COUNT)
 
 
 def judged(truth, points, labels, policy=Policy(), deviation=SIGMA, **more):  # noqa: B008
@@ -108,15 +113,14 @@ def test_a_face_entered_twice_is_found(scene):
     assert judged(scene[0], scene[1][rows], labels, media=rows)[0].flags == {1: f"duplicate ({scene[0].items[0].id})"}
 
 
-def test_shaky_clicks_are_measured_and_calmed_only_on_request(scene):
-    noise = 0.055 * normal(2, COUNT, 68, 2).numpy()
+def test_shaky_clicks_are_measured_and_calmed(data):
+    scene, noise = simulated(data, 600), 0.055 * normal(2, 600, 68, 2).numpy()
     before, labels = np.linalg.norm(noise, axis=-1).mean(), scene[0].points + noise
     verdict, after = judged(*scene, labels, Policy(denoise=True))
     assert np.median(verdict.noise) == pytest.approx(before, rel=0.2)
     assert after.mean() < 0.55 * before
     assert 0.85 < (after < verdict.radius90).mean() < 0.98
-    plain, _ = judged(*scene, labels)
-    assert plain.statistics["denoise_worthwhile"] and (plain.corrected != labels).any(-1).mean() < 0.002
+    assert verdict.statistics["denoise_worthwhile"] and np.isin(verdict.reason, FAULTS).mean() < 0.002
 
 
 def test_a_scheme_that_is_cut_into_regions_gives_the_same_findings(scene, monkeypatch):
@@ -127,3 +131,12 @@ def test_a_scheme_that_is_cut_into_regions_gives_the_same_findings(scene, monkey
     verdict, after = judged(*scene, labels)
     assert verdict.reason[0, 30] == Reason.SLIP and np.isin(verdict.reason[1], FAULTS).all()
     assert after[:2].max() < 0.145 and (after[2:] > 0).mean() < 0.002
+
+
+def test_a_detector_whose_output_became_the_labels_still_shows_the_faults(scene):
+    truth = scene[0].select(np.arange(40))
+    labels = truth.points.copy()
+    labels[0, 30, 0] += 0.27
+    labels[1, 36:42, 1] += 0.3
+    verdict = judge_with_shape(replace(truth, points=labels), [predict_from_file(truth)])
+    np.testing.assert_array_equal(np.isin(verdict.reason, FAULTS), (labels != truth.points).any(-1))
