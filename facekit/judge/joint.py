@@ -178,10 +178,12 @@ def _explain(calibration: Calibration, region: Region, runs: Runs, rates: Tensor
     else:
         locator = coloured(region.prior.covariance, square_root(typical).inverse()[None])[0]
         prior = (prior + locator) / 2
-    noise, share = independent_noise(calibration.overfit * calibration.joint(prior=prior), locator, dimension)
+    weight = calibration.prior_weight(prior)
+    overfit = calibration.overfit(weight)
+    noise, share = independent_noise(overfit * calibration.joint(-1, prior, weight), locator, dimension)
     parts, places = [], []
     for fold in items.folds.unique().tolist():
-        rows, joint = (items.folds == fold).nonzero()[:, 0], calibration.joint(fold, prior)
+        rows, joint = (items.folds == fold).nonzero()[:, 0], calibration.joint(fold, prior, weight)
         slips, root = find_slips((items.labels - points)[rows], roots[rows], joint, runs, rates), roots[rows]
         bias = torch.zeros_like(joint)
         if region.prior is not None:
@@ -207,5 +209,5 @@ def _explain(calibration: Calibration, region: Region, runs: Runs, rates: Tensor
         slips.shift_covariance,
         slips.suspicion,
         slips.residual,
-        slips.residual_covariance * calibration.overfit**2,  # once for its own items, and once more for new ones
+        slips.residual_covariance * overfit**2,  # once for its own items, and once more for new ones
     )

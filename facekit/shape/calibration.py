@@ -18,6 +18,7 @@ from facekit.shape.refinement import Refinement, fit_refinement
 
 CLIP = 5.0  # standard deviations up to which an error counts toward the covariance
 PRIOR_ITEMS = 20  # the smooth field is worth this many items, and one more for each landmark
+PRIOR_WEIGHTS = (1.0, 4.0, 16.0)
 POOLED_POINTS = 10  # each landmark's scale is drawn toward that of all, as if by this many labels
 
 
@@ -114,13 +115,26 @@ class Calibration:
         """The covariances (L D, L D) of the field's smooth part, and of the part that no two points share."""
         return smooth_field(self.whitened, self.shape)
 
-    def joint(self, without: int = -1, prior: Tensor | None = None) -> Tensor:
-        """(L D, L D) the field's covariance, from the items outside one fold."""
+    def joint(self, without: int = -1, prior: Tensor | None = None, weight: float = 1.0) -> Tensor:
+        """(L D, L D) the field's covariance, from the items outside one fold and a prior of this weight."""
         prior = torch.add(*self.field) if prior is None else prior
-        return joint_covariance(self.whitened[self.held_out.folds != without], prior, PRIOR_ITEMS + len(self.shape))
+        return joint_covariance(self.whitened[self.held_out.folds != without], prior, self._prior_items(weight))
 
-    @property
-    def overfit(self) -> float:
+    def prior_weight(self, prior: Tensor) -> float:
+        """The weight under which `joint` best predicts each point of a fold from that item's other points."""
+        folds = self.held_out.folds
+        errors = self.whitened[folds == folds[0]].nan_to_num().flatten(1)
+
+        def miss(weight: float) -> float:
+            precision = self.joint(int(folds[0]), prior, weight).inverse()
+            return float((errors @ precision / precision.diagonal()).abs().mean())
+
+        return min(PRIOR_WEIGHTS, key=miss)
+
+    def overfit(self, weight: float) -> float:
         """The factor by which `joint` understates each point's variance given all others, on its own items."""
         count, landmarks, dimension = self.held_out.points.shape
-        return 1 / (1 - landmarks * dimension * count / (count + PRIOR_ITEMS + landmarks) ** 2)
+        return 1 / (1 - landmarks * dimension * count / (count + self._prior_items(weight)) ** 2)
+
+    def _prior_items(self, weight: float) -> float:
+        return weight * (PRIOR_ITEMS + len(self.shape))

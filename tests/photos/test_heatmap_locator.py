@@ -160,10 +160,8 @@ def test_three_faces_give_wide_radii_and_no_harm_and_two_are_refused(photos, tmp
         facekit.audit(tmp_path / "2.json", tmp_path / "a", heatmap=TINY)
     untrained = facekit.correct(tmp_path / "3.json", tmp_path / "b", heatmap=TINY)
     np.testing.assert_array_equal(untrained.labels.points, source.points[:3])
-    assert "No label was checked" in untrained.summary["warnings"][0]
-    assert f"{source.placed[:3].sum()} labels could not be checked" in (tmp_path / "b" / "report.html").read_text(
-        "utf-8"
-    )
+    assert "compared only with one another" in untrained.summary["warnings"][0]
+    assert untrained.summary["statistics"] == {"shape_only": True}
     result = facekit.transfer(photos.bare, tmp_path / "c", source=tmp_path / "3.json", heatmap=TINY)
     distance = np.linalg.norm(result.labels.points - read_labels(photos.truth).points, axis=-1)
     assert (distance < result.labels.radius90).mean() > 0.6
