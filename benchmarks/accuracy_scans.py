@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import pdist
@@ -23,10 +24,11 @@ from facekit.io.formats import read_labels
 from facekit.io.media.meshes import read_mesh
 from facekit.jobs.cross_validation import cross_validate
 from facekit.jobs.transfer import fill
-from facekit.judge.reasons import Reason
+from facekit.judge.reasons import FAULTS
 from facekit.judge.verdict import Policy, Verdict
 from facekit.labels import LabelSet
 from facekit.locator.runtime import Runtime
+from facekit.locator.shape_locator import judge_with_shape
 from facekit.metrics.curves import average_precision
 from facekit.metrics.errors import aligned, coverage, item_errors, point_errors
 from facekit.scans.consensus_locator import ConsensusLocator
@@ -50,26 +52,41 @@ def simulated(work: Path, seed: int, subjects: int = 19) -> Path:
     return folder
 
 
-def judged(labels: LabelSet) -> tuple[ConsensusLocator, Verdict]:
+class Judged(NamedTuple):
+    """The verdicts of `correct` without and with --denoise, from one prediction."""
+
+    locator: ConsensusLocator
+    plain: Verdict
+    denoised: Verdict
+
+
+def judged(labels: LabelSet) -> Judged:
     locator = ConsensusLocator()
     locator.learn([], Runtime(), labels)
-    return locator, locator.judge(labels, Runtime(), Policy(denoise=True))
+    prediction = locator.predict(labels, Runtime())
+    return Judged(locator, *(judge_with_shape(labels, [prediction], Policy(denoise)) for denoise in (False, True)))
 
 
-def correction(labels: LabelSet, truth: LabelSet, verdict: Verdict) -> Figures:
-    before, after = (point_errors(replace(labels, points=p), truth) for p in (labels.points, verdict.corrected))
+def correction(labels: LabelSet, truth: LabelSet, found: Judged) -> Figures:
+    _, plain, denoised = found
+    before, mended, after = (
+        point_errors(replace(labels, points=p), truth) for p in (labels.points, plain.corrected, denoised.corrected)
+    )
     yield "error as given", before.mean()
-    yield "error after correction", after.mean()
-    yield "share made worse by over 1 mm", (after > before + 1).mean()
-    yield "truth inside radius90", coverage(after, verdict.radius90)
-    if (before >= WRONG_FROM).any():
-        yield "average precision", average_precision(verdict.score.ravel(), (before >= WRONG_FROM).ravel())
-    true, found = (np.array([pdist(shape) for shape in points]) for points in (truth.points, verdict.corrected))
-    true, found = true - true.mean(0), found - found.mean(0)
-    yield "slope of corrected on true distances", (true * found).sum() / np.square(true).sum()
+    yield "share called wrong", np.isin(plain.reason, FAULTS).mean()
+    yield "error after correction", mended.mean()
+    if (wrong := before >= WRONG_FROM).any():
+        yield "share of the wrong points' error removed", 1 - mended[wrong].sum() / before[wrong].sum()
+        yield "average precision", average_precision(plain.score.ravel(), wrong.ravel())
+    yield "denoised: error", after.mean()
+    yield "denoised: share worse by over 1 mm", (after > before + 1).mean()
+    yield "denoised: truth inside radius90", coverage(after, denoised.radius90)
+    true, kept = (np.array([pdist(shape) for shape in points]) for points in (truth.points, denoised.corrected))
+    true, kept = true - true.mean(0), kept - kept.mean(0)
+    yield "denoised: slope on true distances", (true * kept).sum() / np.square(true).sum()
 
 
-def deformity(labels: LabelSet, truth: LabelSet, verdict: Verdict, work: Path) -> Figures:
+def deformity(labels: LabelSet, truth: LabelSet, found: Judged, work: Path) -> Figures:
     """Push one side's landmark, with the surface around it, in a random direction on every fourth scan."""
     rng, items, points = np.random.default_rng(0), list(labels.items), labels.points.copy()
     rows = np.arange(0, len(labels), 4)
@@ -83,13 +100,11 @@ def deformity(labels: LabelSet, truth: LabelSet, verdict: Verdict, work: Path) -
         points[row], vertices = np.split(places, [len(labels.scheme)])
         items[row] = replace(items[row], media=work / f"deformed-{row}.ply")
         Trimesh(vertices, mesh.faces, process=False).export(items[row].media)
-    _, after = judged(replace(labels, items=tuple(items), points=points))
-    kept = ((after.corrected - verdict.corrected)[rows, columns] * pushes).sum(1) / np.square(pushes).sum(1)
-    yield "share of a deformity kept", kept.mean()
-    yield (
-        "deformities called a slip",
-        ((after.reason == Reason.SLIP) & (verdict.reason != Reason.SLIP))[rows, columns].mean(),
-    )
+    after = judged(replace(labels, items=tuple(items), points=points))
+    moves = (after.denoised.corrected - found.denoised.corrected)[rows, columns]
+    yield "denoised: share of a deformity kept", ((moves * pushes).sum(1) / np.square(pushes).sum(1)).mean()
+    now, before = (np.isin(one.plain.reason, FAULTS)[rows, columns] for one in (after, found))
+    yield "deformities called wrong", (now & ~before).mean()
 
 
 def transfer(labels: LabelSet, truth: LabelSet, folds: int) -> Figures:
@@ -102,26 +117,26 @@ def transfer(labels: LabelSet, truth: LabelSet, folds: int) -> Figures:
 
 def faces(work: Path, seed: int) -> Figures:
     labels, truth = read_pair(simulated(work, seed))
-    locator, verdict = judged(labels)
-    yield from correction(labels, truth, verdict)
+    found = judged(labels)
+    yield from correction(labels, truth, found)
     real = read_labels(SCANS / "real_faces" / "truth.csv")
     bare = real.keep(~real.placed)
-    errors = item_errors(point_errors(fill(bare, locator.locate(bare, Runtime())), real))
+    errors = item_errors(point_errors(fill(bare, found.locator.locate(bare, Runtime())), real))
     for item, error in zip(real.items, errors, strict=True):
         yield f"transfer to {item.id}", error
-    yield from deformity(labels, truth, verdict, work)
+    yield from deformity(labels, truth, found, work)
 
 
 def plain(folder: Path, name: str = "labels") -> Figures:
     labels, truth = read_pair(folder, name)
-    yield from correction(labels, truth, judged(labels)[1])
+    yield from correction(labels, truth, judged(labels))
 
 
 def pelvis(work: Path) -> Figures:
     labels, truth = read_pair(SCANS / "pelvis")
-    verdict = judged(labels)[1]
-    yield from correction(labels, truth, verdict)
-    yield from deformity(labels, truth, verdict, work)
+    found = judged(labels)
+    yield from correction(labels, truth, found)
+    yield from deformity(labels, truth, found, work)
 
 
 def pelvis_markups() -> Figures:
@@ -134,14 +149,14 @@ def pelvis_markups() -> Figures:
         chosen = rows[np.arange(20), (turn + 4 * np.arange(20)) % 20]
         others = [own[raters[own] != raters[row]] for own, row in zip(rows, chosen, strict=True)]
         labels, truth = markups.select(chosen), np.median(markups.points[np.array(others)], 1)
-        verdict = judged(labels)[1]
+        verdict = judged(labels).denoised
         scores.append(verdict.score)
         given.append(np.linalg.norm(labels.points - truth, axis=-1))
         corrected.append(np.linalg.norm(verdict.corrected - truth, axis=-1))
     yield "average precision", average_precision(np.ravel(scores), np.ravel(given) >= WRONG_FROM)
     yield "error as given", np.mean(given)
-    yield "error after correction", np.mean(corrected)
-    yield "share made worse by over 1 mm", (np.array(corrected) > np.array(given) + 1).mean()
+    yield "denoised: error", np.mean(corrected)
+    yield "denoised: share worse by over 1 mm", (np.array(corrected) > np.array(given) + 1).mean()
 
 
 CHECKS = {
@@ -149,6 +164,7 @@ CHECKS = {
     "pelvis": lambda work, seed: pelvis(work),
     "clean-faces": lambda work, seed: plain(simulated(work, seed), "clean_labels"),
     "no-replicates": lambda work, seed: plain(simulated(work, seed, 100)),
+    "teeth": lambda work, seed: plain(SCANS / "teeth"),
     "pelvis-markups": lambda work, seed: pelvis_markups(),
     "transfer-faces": lambda work, seed: transfer(*read_pair(simulated(work, seed)), 3),
     "transfer-clean-faces": lambda work, seed: transfer(*read_pair(simulated(work, seed), "clean_labels"), 3),
@@ -170,8 +186,8 @@ def main() -> None:
         for name in options.checks or CHECKS:
             start = time.process_time()
             for figure, value in CHECKS[name](options.work or Path(scratch), options.seed):
-                print(f"{name:22}{figure:40}{value:.4f}", flush=True)
-            print(f"{name:22}{'CPU seconds':40}{time.process_time() - start:.0f}", flush=True)
+                print(f"{name:22}{figure:44}{value:.4f}", flush=True)
+            print(f"{name:22}{'CPU seconds':44}{time.process_time() - start:.0f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ python benchmarks/downstream.py --out runs/downstream --dlib-python PYTHON
 
 `correct`: a third of LFPW's training faces are spoilt, and each detector is trained on the spoilt labels, on those
 labels after `facekit correct` (which has no other source), and on the true ones.
+`parts`: likewise, but on each spoilt face the jaw, brows, nose, eyes and mouth are shifted, each by its own vector.
 `merge`: each detector is trained on a few Helen faces with 68 points, and then also on LFPW's faces, which have only
 their six corners until `facekit transfer` gives them the rest.
 Every detector is tested on AFW and on LFPW's test faces. Finished steps are kept, so a stopped run goes on.
@@ -14,6 +15,8 @@ import json
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +37,7 @@ from facekit.metrics.errors import face_size, item_errors, point_errors
 
 DATA = Path(os.environ.get("FACEKIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SLIP = (0.08, 0.25)  # Of face size.
+PARTS, PART_DEVIATION = (0, 17, 27, 36, 48, 68), 0.06  # Where each part starts, and its shift as a share of the box.
 
 
 def spoil(labels: LabelSet, share: float, seed: int) -> LabelSet:
@@ -48,6 +52,14 @@ def spoil(labels: LabelSet, share: float, seed: int) -> LabelSet:
             points[row] = points[row, order]
         else:
             points[row, [rng.integers(len(order)), parts[rng.integers(len(parts))], slice(None)][turn % 4]] += step
+    return replace(labels, points=points.round(2))
+
+
+def spoil_parts(labels: LabelSet, share: float, seed: int) -> LabelSet:
+    rng, points = np.random.default_rng(seed), labels.points.copy()
+    for row in rng.permutation(len(labels))[: int(share * len(labels))]:
+        for start, end in pairwise(PARTS):
+            points[row, start:end] += rng.normal(0, PART_DEVIATION * np.mean(labels.items[row].box[2:]), 2)
     return replace(labels, points=points.round(2))
 
 
@@ -67,10 +79,10 @@ def once(job: Callable[..., object], data: Path, out: Path, args: argparse.Names
     return read_labels(out)
 
 
-def correction_sets(args: argparse.Namespace) -> dict[str, LabelSet]:
+def correction_sets(name: str, spoiler: Callable[..., LabelSet], args: argparse.Namespace) -> dict[str, LabelSet]:
     truth = first("lfpw68.json", args.faces)
-    spoilt = spoil(truth, 1 / 3, args.seed)
-    corrected = once(facekit.correct, saved(spoilt, args.out / "spoilt.json"), args.out / "correct", args)
+    spoilt = spoiler(truth, 1 / 3, args.seed)
+    corrected = once(facekit.correct, saved(spoilt, args.out / f"{name}.json"), args.out / name, args)
     return {"spoilt": spoilt, "corrected": corrected, "true": truth}
 
 
@@ -79,6 +91,13 @@ def merged_sets(args: argparse.Namespace) -> dict[str, LabelSet]:
     target = saved(truth.keep(truth.placed & np.isin(truth.scheme.names, corners("ibug68"))), args.out / "six.json")
     filled = once(facekit.transfer, target, args.out / "transfer", args, source=saved(source, args.out / "source.json"))
     return {"source alone": source, "merged by transfer": merge([source, filled]), "all true": merge([source, truth])}
+
+
+STUDIES = {
+    "correct": partial(correction_sets, "correct", spoil),
+    "parts": partial(correction_sets, "parts", spoil_parts),
+    "merge": merged_sets,
+}
 
 
 def with_dlib(labels: LabelSet, tests: dict[str, LabelSet], args: argparse.Namespace) -> dict[str, LabelSet]:
@@ -98,7 +117,7 @@ def with_torch(labels: LabelSet, tests: dict[str, LabelSet], args: argparse.Name
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--studies", nargs="+", choices=["correct", "merge"], default=["correct", "merge"])
+    parser.add_argument("--studies", nargs="+", choices=STUDIES, default=list(STUDIES))
     parser.add_argument("--detectors", nargs="+", choices=["dlib", "torch"], default=["dlib", "torch"])
     parser.add_argument("--dlib-python", default=os.environ.get("FACEKIT_DLIB_PYTHON", "python"))
     parser.add_argument("--dlib-script", type=Path, default=DATA.parent / "tools" / "dlib_baseline.py")
@@ -123,16 +142,16 @@ def main() -> None:
 
     tests = {name: first(f"{name}.truth.json", args.test_faces) for name in ("lfpw_test", "afw")}
     for study in args.studies:
-        sets = {"correct": correction_sets, "merge": merged_sets}[study](args)
+        sets = STUDIES[study](args)
         print(f"\n| Detector | Test set | {' | '.join(sets)} | Gap closed |\n{'|---' * 6}|")
         for detector in args.detectors:
             for name, labels in sets.items():
-                if (key := f"{detector}: {name}") not in errors:
+                if (key := f"{study}, {detector}: {name}") not in errors:
                     found = {"dlib": with_dlib, "torch": with_torch}[detector](labels, tests, args)
                     errors[key] = {t: float(item_errors(point_errors(found[t], tests[t])).mean()) for t in tests}
                     record.write_text(json.dumps(errors, indent=1))
             for test in tests:
-                worst, ours, best = (errors[f"{detector}: {name}"][test] for name in sets)
+                worst, ours, best = (errors[f"{study}, {detector}: {name}"][test] for name in sets)
                 closed = f"{(worst - ours) / (worst - best):.0%}" if worst > best else "no gap"
                 print(f"| {detector} | {test} | {worst:.2f} | {ours:.2f} | {best:.2f} | {closed} |", flush=True)
 
