@@ -10,6 +10,7 @@ from facekit.io.run_folder import is_run_folder, write_for_undoing
 from facekit.io.runs.decisions import LOG, append_log, read_log
 from facekit.io.runs.result import Result
 from facekit.io.runs.reviewed import Reviewed
+from facekit.jobs.class_tables import with_entries
 from facekit.labels import LabelSet
 from facekit.metrics.errors import aligned, matching_rows
 from facekit.options.consistency import ConsistencyOptions
@@ -22,15 +23,11 @@ from facekit.report.statistics import change_of
 
 def with_shape_change(result: Result) -> Result:
     """A correction's summary gains the set's statistics, before and after. Of several classes, each has its own."""
-    summary = dict(result.summary)
+    summary = result.summary
     for own in largest_classes(result).values():
-        if not (change := change_of(own)):
-            continue
-        if own is result:
-            summary["shape_change"] = change.figures
-        else:
-            classes, name = summary.get("classes", {}), own.labels.object_classes[0].name
-            summary["classes"] = classes | {name: classes.get(name, {}) | {"shape_change": change.figures}}
+        if change := change_of(own):
+            entry, name = {"shape_change": change.figures}, own.labels.object_classes[0].name
+            summary = with_entries(summary, entry if own is result else {"classes": {name: entry}})
     return replace(result, summary=summary)
 
 
@@ -38,7 +35,8 @@ def measured_again(result: Result) -> Result:
     """A correction's figures on shape, or an audit's on consistency, for the labels as a review has left them."""
     result = with_shape_change(result)
     summary = dict(result.summary)
-    if not summary.keys() & {"replicates", "agreement", "comparison"}:
+    entries = {name for part in (summary, *summary.get("classes", {}).values()) for name in part}
+    if not entries & {"replicates", "agreement", "comparison"}:
         return result
     from facekit.jobs.consistency import measure_consistency
     from facekit.metrics.replicates import replicate_discrepancy
@@ -53,7 +51,7 @@ def measured_again(result: Result) -> Result:
     if "replicate_discrepancy" in summary:
         summary["replicate_discrepancy"] = replicate_discrepancy(result.labels)
     tables = {name: found.tables.get(name, table) for name, table in result.tables.items()}
-    return replace(result, summary=summary | found.summary, tables=tables)
+    return replace(result, summary=with_entries(summary, found.summary), tables=tables)
 
 
 class Reporting:

@@ -120,6 +120,12 @@ class Layout:
                 self._entries.append((entry, parts))
 
     def _details(self, set_new_class: Callable[[str | None], None]) -> None:
+        with box("objects") as objects:  # They come first, so that they never move under the pointer.
+            self._button("b", "Add object")
+            self._button("d", "Delete")
+            if self._classes:
+                menu(self._classes, "Class to add, if another", set_new_class).classes("new-class")
+        objects.visible = self.session.labels.dimension == 2
         with box("about"):
             with box("heading"):
                 self.landmark = ui.label().classes("landmark")
@@ -131,12 +137,6 @@ class Layout:
                 self.conflict = ui.label()
                 ui.label("the earlier position").classes("swatch earlier")
                 self._button("r", "Apply again")
-        with box("objects") as objects:
-            self._button("b", "Add object")
-            self._button("d", "Delete")
-            if self._classes:
-                menu(self._classes, "Class to add, if another", set_new_class).classes("new-class")
-        objects.visible = self.session.labels.dimension == 2
         with box("typical") as self.typical_box:
             ui.label("On a typical item").classes("caption")
             self.typical = Viewer(editable=False)

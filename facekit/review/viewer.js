@@ -280,6 +280,7 @@ export default {
       this.$el.setPointerCapture(event.pointerId);
     },
     click({ mark, places, start }) {
+      if (this.intent?.doubled) return;
       if (mark) return mark.column === this.view.column || this.send("pick", { column: mark.column }, true);
       if (!places) return;
       const position = this.solid ? this.stage.hit(start, this.camera) : this.photo && this.onPhoto(this.camera.lift(start));

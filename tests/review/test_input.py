@@ -8,11 +8,10 @@ import pytest
 import trimesh
 from playwright.sync_api import expect
 
-from facekit.io.runs.decisions import read_log
 from facekit.io.runs.result import Result, Suspects
 from facekit.labels import Item, LabelSet, Scheme
 from tests.pages import photo_transfer, summary, written
-from tests.review.driving import centre, drag, ready, serving
+from tests.review.driving import Person, centre, drag, named, ready, serving
 
 # Half of the delay lies on the way to the server, and half on the way back. `held` keeps a scan from loading.
 SLOW = """
@@ -37,45 +36,6 @@ def two_balls(folder):
     labels, score = LabelSet.build(Scheme(tuple("pqrs")), items, points), np.outer([3.0, 2, 1], [1, 0, 0, 0])
     ranking = Suspects(score, np.where(score > 0, "slip", "ok").astype(object), points)
     return Result(folder / "run", labels, points, summary("audit", labels), ranking)
-
-
-class Person:
-    """A tab on a run. Each test goes on where the last one stopped, which saves loading the page."""
-
-    def __init__(self, context, result, address):
-        self.context, self.result, self.address, self.read = context, result, address, 0
-        self.tab = self.new_tab()
-        self.saved()
-
-    def new_tab(self):
-        (tab := self.context.new_page()).goto(self.address)
-        expect(tab.locator(".live[data-ready=true]")).to_be_visible()
-        return tab
-
-    def press(self, *keys):
-        for key in keys:
-            self.tab.keyboard.press(key)
-
-    def saved(self):
-        """What the log has gained. A switch is flipped and awaited, so the server has answered all that came before."""
-        switch = self.tab.locator(".key-i")
-        for _ in range(2):
-            flipped = "false" if switch.get_attribute("aria-pressed") == "true" else "true"
-            self.press("i")
-            expect(switch).to_have_attribute("aria-pressed", flipped)
-        expect(self.tab.locator(".live[data-ready=true]")).to_be_visible()
-        log = read_log(self.result.folder)
-        new, self.read = log[self.read :], len(log)
-        return new
-
-    def point(self):
-        row, column = (int(self.tab.locator(".live").get_attribute(f"data-{name}")) for name in ("row", "column"))
-        return self.result.labels.items[row].id, self.result.labels.scheme.names[column]
-
-    def search(self, name):
-        self.tab.locator(".q-field.filter-item input").fill(name)
-        self.press("Enter")
-        expect(self.tab.locator(".q-field--focused")).to_have_count(0)
 
 
 @pytest.fixture(scope="module", params=[("chromium", 0), ("chromium", 200), ("firefox", 200)], ids=str)
@@ -117,10 +77,6 @@ def scans(context, scan_run):
     if not person.tab.evaluate("Boolean(document.createElement('canvas').getContext('webgl2'))"):
         pytest.skip("This browser has no WebGL here.")
     return person
-
-
-def named(decisions):
-    return [(decision.action, decision.item, decision.landmark) for decision in decisions]
 
 
 def test_enter_does_not_repeat_a_clicked_button(photos):

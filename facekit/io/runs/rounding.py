@@ -21,5 +21,6 @@ def only_rounded(written: NDArray[np.float64], now: NDArray[np.float64]) -> NDAr
         step[now.round(decimals) == now] = 10.0**-decimals
     size = np.fmax.reduce(np.fmax.reduce(written, 1) - np.fmin.reduce(written, 1), -1)[:, None, None]
     of_the_file = np.quantile(step[both], 0.02, method="lower")
-    lost = np.fmax(0.999 * of_the_file, np.minimum(0.501 * step, SHARE_OF_SIZE * size))
+    of_the_number = np.minimum(0.501 * step, SHARE_OF_SIZE * size)
+    lost = np.fmax(0.999 * of_the_file, of_the_number)
     return (gap <= np.fmax(lost, FLOAT32 * np.abs(written))).all(-1)
