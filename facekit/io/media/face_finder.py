@@ -66,6 +66,7 @@ def _agreed(found: NDArray[np.float64]) -> list[tuple[int, NDArray[np.float64]]]
         gaps = np.linalg.norm(found[:, None, :2] - found[:, :2], axis=-1)
         alike = (gaps < 0.3 * sides[:, None]) & (np.abs(np.log(sides / sides[:, None])) < 0.45)
         best = np.lexsort([sides, alike.sum(1)])[-1]
-        faces.append((int(alike[best].sum()), np.median(found[alike[best]], 0)))
+        group: NDArray[np.float64] = found[alike[best]]
+        faces.append((len(group), np.median(group, 0)))
         found = found[gaps[best] >= 0.6 * np.maximum(sides, sides[best])]
     return faces
