@@ -16,6 +16,7 @@ SAVED = {
     "write.table": '"sex" "mass"\n"b2" "M" 2.5\n"007" "F" 1.25\n',
     "write.csv": '"","id","sex","mass"\n"1","b2","M",2.5\n"2","007","F",1.25\n"3","x",NA,NA\n',
     "decimal commas in quotes": CLEAN.replace("2.5", '"2,50"').replace("1.25", '"1,25"'),
+    "titles over the headings": "Details,,Values\n" + CLEAN,
     "a repeated row": CLEAN + "b2,M,2.5\n",
 }
 

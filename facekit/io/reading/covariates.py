@@ -69,6 +69,8 @@ def _read_table(reading: Reading, items: Sequence[Item]) -> Cells:
     table = split_cells(text, lambda row: is_header(row) and sum(map(bool, row)) > 1, separator) if rows else None
     if rows and (table is None or table.first in rows):
         table = split_cells(text, is_header, separator)
+    if table and table.rows and not all(table.first[1:width]) and _is_key_row(table.rows[0]):
+        table = Cells(table.rows[0], table.rows[1:], table.lines[1:], separator)  # Titles over groups of columns.
     if table is None or not table.rows:
         raise InputError(
             f"names none of the specimens, such as {few((item.id for item in items), 3)}. "
@@ -88,6 +90,10 @@ def _read_table(reading: Reading, items: Sequence[Item]) -> Cells:
     columns = zip(*(row + [""] * (len(headings) - len(row)) for row in table.rows), strict=False)
     rows = list(map(list, zip(*(_with_points(cells, separator) for cells in columns), strict=True)))
     return table._replace(first=headings, rows=rows)
+
+
+def _is_key_row(row: Sequence[str]) -> bool:
+    return any(plain_heading(cell) in _KEYS for cell in row)
 
 
 def _join(table: Cells, items: Sequence[Item]) -> tuple[int, list[list[int]]]:
