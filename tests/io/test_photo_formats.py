@@ -63,7 +63,7 @@ def test_classes_and_crowds_survive_every_export(tmp_path, name):
     np.testing.assert_allclose([i.box for i in back.items], [i.box for i in labels.items], atol=0.51)
 
 
-@pytest.mark.parametrize("name", ["coco", "yolo", "cvat", "labelme", "dlib", "csv"])
+@pytest.mark.parametrize("name", ["coco", "yolo", "cvat", "labelme", "dlib", "csv", "wide"])
 def test_the_files_alone_hold_the_classes(tmp_path, name):
     labels = read(zoo(tmp_path))
     export(labels, tmp_path / "out", name, ExportOptions(copy_media=True))
@@ -72,6 +72,11 @@ def test_the_files_alone_hold_the_classes(tmp_path, name):
     found = {(item.object_class, int(total)) for item, total in zip(back.items, back.placed.sum(1), strict=True)}
     assert {("cat", 5), ("paw", 3)} <= found <= {("cat", 5), ("paw", 3), ("car", 0), ("cat", 0)}
     assert not (back.status == Status.MISSING).any()
+
+
+def test_a_table_holds_all_classes_in_one_file(tmp_path):
+    export(read(zoo(tmp_path)), tmp_path / "out", "csv")
+    assert [kind.name for kind in read(tmp_path / "out/labels.csv").object_classes] == ["cat", "paw", "car"]
 
 
 def test_merged_sets_keep_their_classes_apart(tmp_path):

@@ -281,9 +281,9 @@ FORMAT = Format(
     _read,
     _write_long,
     dimensions=(2, 3),
-    holds=("ids", "names", "hidden", "absent", "attributes", "status", "splits"),
+    holds=("ids", "names", "hidden", "absent", "attributes", "status", "splits", "classes"),
     first=1,
 )
 WIDE = replace(
-    FORMAT, name="wide", recognise=r"(?!)", write=_write_wide, holds=("ids", "names", "attributes", "splits")
+    FORMAT, name="wide", recognise=r"(?!)", write=_write_wide, holds=("ids", "names", "attributes", "splits", "classes")
 )
