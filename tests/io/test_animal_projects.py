@@ -59,6 +59,15 @@ def test_a_table_that_is_only_in_hdf5_is_not_passed_over(project):
         read(project)
 
 
+def test_a_column_of_remarks_is_passed_over_and_a_broken_config_is_named(project):
+    expected, path = read(project).points, project / "labeled-data/v1/CollectedData_me.csv"
+    path.write_text(path.read_text().replace("\n", ",checked\n"))
+    np.testing.assert_array_equal(read(project).points, expected)
+    (project / "config.yaml").write_text(CONFIG + "\tstart: 0\n")
+    with pytest.raises(InputError, match=r"^\S*config\.yaml: cannot be read as YAML"):
+        read(project)
+
+
 def test_the_real_project(data):
     labels = read(data / "objects2d/mice")
     assert labels.points.shape == (116, 4, 2) and labels.points[0, 0].tolist() == [21.521, 265.428]

@@ -66,7 +66,10 @@ def _read_labels(path: Path, reading: Reading) -> Iterator[Markup]:
     predicted = path.name.startswith("machinelabels") or (likelihoods and not path.name.startswith("CollectedData"))
     others = [file for file in _collected(path.parent) if file != path]
     refined = {photo.name for file in others if predicted for _, photo, _ in read_table(file, reading).rows}
-    config = read_settings(file) if (file := folder.parent.parent / CONFIG).is_file() else {}
+    config = {}
+    if (file := folder.parent.parent / CONFIG).is_file():
+        with reading.at(file):
+            config = read_settings(file)
     classes = classes_of(table, config)
     for kind in classes.values():
         reading.declare(kind)
@@ -109,12 +112,17 @@ def read_table(path: Path, reading: Reading) -> Table:
     rows = [(above + reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row])]
     header = {row[0].lower(): row for _, row in rows[: len(_LEVELS)] if row[0].lower() in _LEVELS}
     columns: dict[str, dict[str, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
-    coords = [(column, axis.lower()) for column, axis in enumerate(header["coords"]) if column and axis]
+    if not {"bodyparts", "coords"} <= header.keys():
+        raise InputError("needs rows that start with `bodyparts` and `coords`, below that of `scorer`.")
+    axes = [cell.lower() for cell in header["coords"]]
+    coords = [(column, axis) for column, axis in enumerate(axes) if axis in _AXES]
+    if "z" in axes or not coords:
+        raise InputError("its row `coords` must name x and y, and no z. Give the table of one camera.")
     for column, axis in coords:
         individual, part = header["individuals"][column] if "individuals" in header else "", header["bodyparts"][column]
         if columns[individual][part].setdefault(axis, column) != column:
             raise InputError(f"has two columns for {axis} of {part}. Remove one.")
-    if lacking := [part for parts in columns.values() for part, axes in parts.items() if not {"x", "y"} <= set(axes)]:
+    if lacking := [part for parts in columns.values() for part, own in parts.items() if not {"x", "y"} <= set(own)]:
         raise InputError(f"needs a column for each of x and y, and lacks one for {few(lacking)}.")
     table, seen = Table(header["scorer"][coords[0][0]], columns, []), {}
     for line, row in rows[len(header) :]:
