@@ -98,6 +98,7 @@ def _asymmetries(shapes: Array, start: Array, columns: NDArray[np.intp], order: 
     partners = np.searchsorted(kept, partners[kept])
     before, after = (asymmetry(side[rows][:, kept], partners, start[kept]) for side in paired)
     return {
+        "mirrored_landmarks": len(kept),
         "directional_asymmetry": _pair(before.directional, after.directional),
         "fluctuating_asymmetry": _pair(before.fluctuating, after.fluctuating),
     }

@@ -108,8 +108,10 @@ def _unit(vector: Floats) -> Floats:
 
 
 def _read(item: Item, dimension: int) -> Image.Image | Mesh | None:
+    if item.media is None:
+        return None
     try:
-        return item.media and (Image.fromarray(read_photo(item)) if dimension == 2 else read_mesh(item.media))
+        return Image.fromarray(read_photo(item)) if dimension == 2 else read_mesh(item.media)
     except InputError:
         return None  # The summary lists media that cannot be read; the card shows the points alone.
 

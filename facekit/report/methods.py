@@ -113,7 +113,7 @@ def _moved(result: Result, ranking: Suspects) -> Iterator[str]:
         if column:
             yield f"That step kept the mean of each group{'' if column == WITHHELD else f' of the column {column}'}."
     elif moved.any():
-        yield "It moved only labels that it judged wrong."
+        yield "It moved none that it did not judge wrong."
 
 
 def _settings(settings: Mapping[str, Any], group: str, version: str) -> str:

@@ -100,8 +100,11 @@ def noise(result: Result) -> Section | None:
     if (ranking := result.ranking) is None or not ranking.checked.any():
         return None
     values, unit, finding, text = label_noise(result), length_unit(result.labels), "", ""
+    wrong = result.open_faults | result.repaired
+    if not (np.isfinite(values).any() or wrong.any() or ranking.unchecked.any()):
+        return None
     columns = {"landmark": result.labels.scheme.names, "noise": np.where(values > 0, values, np.nan)}
-    frame = pd.DataFrame(columns | {"wrong": (result.open_faults | result.repaired).sum(0)})
+    frame = pd.DataFrame(columns | {"wrong": wrong.sum(0)})
     header = {
         "landmark": "Landmark",
         "wrong": "Wrong or repaired" if result.repaired.any() else "Wrong",

@@ -73,12 +73,14 @@ def _method(result: Result, figures: Mapping[str, Any]) -> Iterator[str]:
     if reflected := figures["reflected_items"]:
         yield f"Mirror images of the rest were reflected: {reflected:,}."
     if "fluctuating_asymmetry" in figures:
+        if (count := figures["mirrored_landmarks"]) < figures["landmarks"]:
+            yield f"Asymmetry is that of the {count:,} landmarks that have a mirror partner or lie on the midline."
         pose = ", and a photo's pose" if result.labels.dimension == 2 else ""
         yield f"Fluctuating asymmetry includes the labels' noise{pose}."
     else:
         yield "The landmarks have no mirror pairs, so asymmetry was not measured."
     if not figures["group_distances"]:
-        yield "No column names two or more groups; --group COLUMN adds the distances between them."
+        yield "No groups were compared; --group COLUMN names them."
 
 
 def denoising(result: Result, change: ShapeChange | None) -> Section | None:
@@ -88,6 +90,8 @@ def denoising(result: Result, change: ShapeChange | None) -> Section | None:
     measured = "denoise_worthwhile" in statistics and (label_noise(result) > 0).any()
     if summary.get("method") in ("lscu", "shape") or not (correcting or measured):
         return None
+    if not (measured or used):
+        return Section("Denoising", "", "This run could not measure any noise, so nothing speaks for --denoise.")
     finding, text = "", ["This run denoised the labels."] if used else []
     if measured:
         worthwhile = statistics["denoise_worthwhile"]
@@ -100,8 +104,6 @@ def denoising(result: Result, change: ShapeChange | None) -> Section | None:
             finding = advice
         else:
             text.append(advice)
-    elif not used:
-        text.append("This run could not measure any noise in the labels, so nothing speaks for --denoise.")
     text.append(
         "Noise cannot be fully told from anatomy that the photo or surface does not show, and denoising removes some "
         "of both. That lowers the Procrustes variance and the fluctuating asymmetry, and can shrink the differences "

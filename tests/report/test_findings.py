@@ -87,7 +87,7 @@ def test_a_repair_is_told_from_a_fault_that_was_left():
     result = judged("correct", reasons=SLIPS)
     result = moved(result, np.where(np.arange(10)[:, None, None] == 3, result.ranking.suggested, result.labels.points))
     assert overview(result).headline == "2 of 210 labels (0.952%) looked wrong and were moved. 1 more looks wrong."
-    assert "judged 3 to be wrong. It moved 2 labels. It moved only labels that it judged wrong." in methods(result)[0]
+    assert "judged 3 to be wrong. It moved 2 labels. It moved none that it did not judge wrong." in methods(result)[0]
 
 
 def test_estimates_that_follow_a_decision_are_not_the_jobs_moves():

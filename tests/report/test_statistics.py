@@ -39,6 +39,13 @@ def test_a_run_that_moves_nothing_changes_nothing_and_an_audit_has_no_such_secti
     assert "before and after" not in text(judged())
 
 
+def test_asymmetry_says_so_when_it_leaves_out_a_landmark():
+    result = judged("correct")
+    assert "Asymmetry is that of" not in text(result)
+    result.labels.points[:, -1, 0] = result.old_points[:, -1, 0] = 15
+    assert "Asymmetry is that of the 20 landmarks" in text(result)
+
+
 def test_an_anonymous_report_numbers_the_groups():
     result = judged("correct")
     items = tuple(replace(item, extra={"clinic": f"secret{n % 2}"}) for n, item in enumerate(result.labels.items))
@@ -51,8 +58,9 @@ def test_an_anonymous_report_numbers_the_groups():
 
 def test_the_stated_cost_of_denoising_is_the_variance_of_the_noise():
     """The shapes vary by 2 along each axis, so a noise of 1 is a fifth of their variance."""
-    result, noise = judged("correct", 200), np.random.default_rng(1).normal(size=(200, len(NAMES), 3))
-    result.labels.points[:] += noise
+    result = judged("correct", 200, statistics={"noise_share": 0.6, "denoise_worthwhile": True})
+    noise = np.random.default_rng(1).normal(size=(200, len(NAMES), 3))
+    result.labels.points[:] = result.old_points[:] = result.old_points + noise
     result.tables["noise"]["noise"] = np.linalg.norm(noise, axis=-1).mean()
     assert int(re.search(r"about (\d+)% of the Procrustes", text(result))[1]) == pytest.approx(20, abs=1)
 
