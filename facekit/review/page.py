@@ -117,7 +117,7 @@ class Page:
             raters=[{"name": name, "point": point.tolist()} for name, point in others.items()],
             boxes=self.boxes(),
             placing=tab.placing,
-            unit=session.unit(row),
+            unit=session.unit,
             keys=KEYS,
             seen=tab.seen,
             answered=self.answered,
@@ -186,12 +186,12 @@ class Page:
             layout.badge.text = status = STATUS_NAMES[labels.status[row, column]]
             layout.badge.classes(replace=f"badge {status}")
             point, radius = labels.points[row, column], labels.radius90[row, column]
-            gaps = {kind: f"{session.length(row, math.dist(other, point))} away" for kind, other in extras.items()}
+            gaps = {kind: f"{session.length(math.dist(other, point))} away" for kind, other in extras.items()}
             facts |= {
                 "Reason": session.queue.reason(row, column),
                 "Suggestion": gaps.get("suggested"),
                 "Original": gaps.get("original") if labels.placed[row, column] else None,
-                "90% radius": session.length(row, radius) if radius > 0 else None,
+                "90% radius": session.length(radius) if radius > 0 else None,
             }
         layout.list_facts(facts)
 
@@ -220,5 +220,5 @@ class Page:
             return STATUS_NAMES[self.labels.status[place]]
         estimated = self.session.reviewed.base.ranking is None and self.labels.status[place] == Status.ESTIMATED
         if estimated and queue.doubt[place] < np.inf:
-            return f"± {self.session.length(entry.row, self.labels.radius90[place])}"
+            return f"± {self.session.length(self.labels.radius90[place])}"
         return queue.reason(*place)

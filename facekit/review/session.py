@@ -19,7 +19,7 @@ from facekit.io.runs.unreviewed import UNREVIEWED
 from facekit.judge.reasons import Reason
 from facekit.labels import LabelSet
 from facekit.report.doubt import proposals
-from facekit.report.wording import number, own_unit
+from facekit.report.wording import length_unit, number
 from facekit.review.queue import Queue
 from facekit.review.saving import Saver
 from facekit.review.typical import Typical
@@ -42,6 +42,7 @@ class Session:
         self.reviewed = Reviewed(as_the_job_left(written, media), log)
         self.queue = Queue(self.reviewed)
         self._typical = Typical(self.reviewed.base.labels, self.queue.doubt)
+        self.unit = length_unit(self.labels)
         self.changed = self.unsaved = bool(log) or (folder / UNREVIEWED).exists()
         self.last_change = time.monotonic()
         self.changes: Counter[int] = Counter()
@@ -88,13 +89,8 @@ class Session:
     def counts(self) -> dict[str, Any]:
         return replace(self.reviewed.base, labels=self.labels).counts()
 
-    def unit(self, row: int) -> str:
-        """Slicer's files name their unit, and mean millimetres where they state only a frame."""
-        extra = self.labels.items[row].extra
-        return f" {extra.get('_units', 'mm')}" if "_space" in extra else own_unit(self.labels.dimension)
-
-    def length(self, row: int, value: float) -> str:
-        return number(value) + self.unit(row)
+    def length(self, value: float) -> str:
+        return number(value) + self.unit
 
     def decide(self, action: str, row: int, column: int, position: NDArray[np.float64] | None = None) -> Decision:
         return self.decide_together(action, row, {column: position})[0]

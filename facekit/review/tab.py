@@ -227,7 +227,7 @@ class Tab:
             return False
         lengths = [math.dist(before[column], new) for column, new in positions.items() if new is not None]
         longest = max(filter(math.isfinite, lengths), default=0)
-        moved = f", moved by {'up to ' * (len(positions) > 1)}{self.session.length(self.row, longest)}"
+        moved = f", moved by {'up to ' * (len(positions) > 1)}{self.session.length(longest)}"
         self._say(f"Saved: {self._describe(self.row, list(positions))} {DONE[action]}{moved * bool(longest)}")
         return True
 

@@ -326,12 +326,13 @@ export default {
       const key = this.intent.key(event);
       const zoom = (factor) => (this.camera = this.camera.zoomed(factor));
       const [arrow, turn] = [ARROWS[key?.replace("shift+", "")], Math.PI / 12];
+      const search = () => document.querySelector(".filter-item input");
       const looking = {
         "+": () => zoom(1.3), "=": () => zoom(1.3), "-": () => zoom(1 / 1.3),
         q: () => this.spin(turn), e: () => this.spin(-turn), w: () => this.tilt(-turn), s: () => this.tilt(turn),
         f: () => this.aim(!this.whole), h: () => (this.bare = !this.bare), v: () => this.command("v"),
         b: () => this.command("b"), escape: () => (this.drawing = this.preview = false),
-        "/": () => document.querySelector(".filter-item input, input.filter-item").focus(),
+        "/": () => (search().focus(), search().select()),
       }[key];
       if (arrow && event.shiftKey) this.camera = this.camera.panned(arrow.map((value) => -40 * value));
       else if (arrow) this.gate.pass("nudge", () => this.nudge(arrow));

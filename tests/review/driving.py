@@ -1,7 +1,9 @@
 """The real command, and what a person does in its page."""
 
+import json
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -9,7 +11,8 @@ from playwright.sync_api import expect
 
 from facekit.io.runs.decisions import read_log
 
-expect.set_options(timeout=60_000)
+PATIENCE = 60  # seconds
+expect.set_options(timeout=1000 * PATIENCE)
 
 
 @contextmanager
@@ -23,13 +26,30 @@ def serving(folder, *options):
             server.communicate()
 
 
+def every(tab, selector, what="innerText"):
+    """A property of each element that fits."""
+    return tab.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})].map((found) => found.{what})")
+
+
+def wait(tab, selector, count=1, text=""):
+    """Until so many elements fit and hold the text. Unlike Playwright's `expect`, this works in Firefox too."""
+    end = time.monotonic() + PATIENCE
+    while sum(text in one for one in every(tab, selector, "textContent")) != count:
+        assert time.monotonic() < end, f"{selector} holds {every(tab, selector)}"
+        time.sleep(0.05)
+
+
 def ready(tab, row):
-    expect(tab.locator(f".live[data-ready=true][data-row='{row}']")).to_be_visible()
+    wait(tab, f".live[data-ready=true][data-row='{row}']")
+
+
+def middle(tab, selector):
+    (box,) = every(tab, selector, "getBoundingClientRect().toJSON()")
+    return np.array([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2])
 
 
 def centre(tab, selector):
-    box = tab.locator(f".live {selector}").bounding_box()
-    return np.array([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2])
+    return middle(tab, f".live {selector}")
 
 
 def reviewed(tab, count):
@@ -53,33 +73,34 @@ class Person:
 
     def new_tab(self):
         (tab := self.context.new_page()).goto(self.address)
-        expect(tab.locator(".live[data-ready=true]")).to_be_visible()
+        wait(tab, ".live[data-ready=true]")
         return tab
 
     def press(self, *keys):
         for key in keys:
             self.tab.keyboard.press(key)
 
+    def click(self, selector):
+        self.tab.mouse.click(*middle(self.tab, selector))
+
     def saved(self):
         """What the log has gained. A switch is flipped and awaited, so the server has answered all that came before."""
-        switch = self.tab.locator(".key-i")
         for _ in range(2):
-            flipped = "false" if switch.get_attribute("aria-pressed") == "true" else "true"
+            (state,) = every(self.tab, ".key-i", "getAttribute('aria-pressed')")
             self.press("i")
-            expect(switch).to_have_attribute("aria-pressed", flipped)
-        expect(self.tab.locator(".live[data-ready=true]")).to_be_visible()
+            wait(self.tab, f".key-i[aria-pressed={state}]", 0)
+        wait(self.tab, ".live[data-ready=true]")
         log = read_log(self.result.folder)
         new, self.read = log[self.read :], len(log)
         return new
 
     def point(self):
-        row, column = (int(self.tab.locator(".live").get_attribute(f"data-{name}")) for name in ("row", "column"))
+        row, column = (int(*every(self.tab, ".live", f"dataset.{name}")) for name in ("row", "column"))
         return self.result.labels.items[row].id, self.result.labels.scheme.names[column]
 
     def search(self, name):
-        self.tab.locator(".q-field.filter-item input").fill(name)
-        self.press("Enter")
-        expect(self.tab.locator(".q-field--focused")).to_have_count(0)
+        self.press("/", *name or ["Backspace"], "Enter")
+        wait(self.tab, ".q-field--focused", 0)
 
 
 def named(decisions):

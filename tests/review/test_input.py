@@ -6,12 +6,12 @@ import shutil
 import numpy as np
 import pytest
 import trimesh
-from playwright.sync_api import expect
 
 from facekit.io.runs.result import Result, Suspects
 from facekit.labels import Item, LabelSet, Scheme
 from tests.pages import photo_transfer, summary, written
-from tests.review.driving import Person, centre, drag, named, ready, serving
+from tests.review.driving import Person, centre, drag, every, middle, named, ready, serving, wait
+from tests.review.firefox import firefox
 
 # Half of the delay lies on the way to the server, and half on the way back. `held` keeps a scan from loading.
 SLOW = """
@@ -39,18 +39,18 @@ def two_balls(folder):
 
 
 @pytest.fixture(scope="module", params=[("chromium", 0), ("chromium", 200), ("firefox", 200)], ids=str)
-def context(request, playwright_driver, browser):
-    name, delay = request.param
-    if name == "firefox":
-        if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
-            (pytest.fail if os.environ.get("CI") else pytest.skip)("No firefox on PATH.")
-        browser = playwright_driver.firefox.launch(channel="moz-firefox", executable_path=program)
-    context, errors = browser.new_context(viewport={"width": 1100, "height": 640}), []
-    context.set_default_timeout(90_000)
-    context.add_init_script(f"{{ {SLOW % (delay, delay)} }}")
-    context.on("weberror", lambda event: errors.append(event.error.message))
-    yield context
-    (browser if name == "firefox" else context).close()
+def context(request, browser, tmp_path_factory):
+    (name, delay), errors, viewport = request.param, [], {"width": 1100, "height": 640}
+    if name == "chromium":
+        (opened := browser.new_context(viewport=viewport)).set_default_timeout(90_000)
+        opened.on("weberror", lambda event: errors.append(event.error.message))
+    elif program := shutil.which("firefox-esr") or shutil.which("firefox"):
+        opened = firefox(program, tmp_path_factory.mktemp("profile"), viewport, errors)
+    else:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("No firefox on PATH.")
+    with opened as context:
+        context.add_init_script(f"{{ {SLOW % (delay, delay)} }}")
+        yield context
     assert not errors
 
 
@@ -81,12 +81,12 @@ def scans(context, scan_run):
 
 def test_enter_does_not_repeat_a_clicked_button(photos):
     first = photos.point()
-    photos.tab.locator(".key-x").click()
+    photos.click(".key-x")
     assert named(photos.saved()) == [("absent", *first)]
-    photos.tab.locator(".key-n").click()
+    photos.click(".key-n")
     photos.saved()
     second = photos.point()
-    photos.tab.locator(".key-x").click()
+    photos.click(".key-x")
     photos.press("ArrowLeft", "Enter")
     absent, move = photos.saved()
     assert named([absent]) == [("absent", *second)] and move.action == "move"
@@ -96,7 +96,7 @@ def test_enter_does_not_repeat_a_clicked_button(photos):
 @pytest.mark.parametrize(("key", "action"), [("a", "accept"), ("x", "absent")])
 def test_a_double_click_is_one_decision(photos, key, action):
     point = photos.point()
-    photos.tab.locator(f".key-{key}").dblclick(delay=60)
+    photos.tab.mouse.dblclick(*middle(photos.tab, f".key-{key}"), delay=60)
     assert named(photos.saved()) == [(action, *point)]
 
 
@@ -105,22 +105,22 @@ def test_an_arrow_straight_after_accepting_moves_the_next_point(photos):
     photos.press("a", "ArrowRight", "ArrowRight")
     accept, move = photos.saved()
     assert named([accept, move]) == [("accept", *point), ("move", *photos.point())] and photos.point() != point
-    expect(photos.tab.locator(".message")).to_contain_text(" px")
+    wait(photos.tab, ".message", text=" px")
 
 
 def test_a_click_that_closes_a_filter_or_misses_the_photo_places_nothing(photos):
     photos.press("n")
     photos.saved()
     photos.press(*"-" * 8)
-    box = photos.tab.locator(".live").bounding_box()
+    (box,) = every(photos.tab, ".live", "getBoundingClientRect().toJSON()")
     photos.tab.mouse.click(box["x"] + 5, box["y"] + 5)
     photos.press("f")
     place = centre(photos.tab, "image")
-    photos.tab.locator(".q-field.filter-status").click()
-    expect(photos.tab.locator(".q-menu")).to_be_visible()
+    photos.click(".q-field.filter-status")
+    wait(photos.tab, ".q-menu")
     photos.tab.keyboard.down("Shift")
     photos.tab.mouse.click(*place)
-    expect(photos.tab.locator(".q-menu, .q-field--focused")).to_have_count(0)
+    wait(photos.tab, ".q-menu, .q-field--focused", 0)
     photos.tab.keyboard.up("Shift")
     assert not photos.saved()
     photos.tab.keyboard.down("Shift")
@@ -131,25 +131,25 @@ def test_a_click_that_closes_a_filter_or_misses_the_photo_places_nothing(photos)
 
 def test_with_an_empty_queue_no_key_decides(photos):
     photos.search("no such name")
-    expect(photos.tab.locator(".waiting")).to_have_text("No point is left here.")
+    wait(photos.tab, ".waiting", text="No point is left here.")
     photos.press("a", "x", "k", "Shift+A", "ArrowLeft", "Enter")
     photos.tab.mouse.click(*centre(photos.tab, "image"))
     assert not photos.saved()
     photos.search("")
-    expect(photos.tab.locator(".live .focus")).to_be_visible()
+    wait(photos.tab, ".live .focus")
 
 
 def test_what_another_tab_undoes_returns_to_both_queues(photos):
     other, item = photos.new_tab(), photos.point()[0]
     photos.search(item)
-    expect(photos.tab.locator(".entry:visible")).to_have_count(1)
+    wait(photos.tab, ".entry:not(.hidden)", 1)
     photos.saved()
-    before = [tab.locator(".waiting").inner_text() for tab in (photos.tab, other)]
+    before = [every(tab, ".waiting")[0] for tab in (photos.tab, other)]
     photos.press("Shift+A")
-    expect(photos.tab.locator(".waiting")).to_have_text("No point is left here.")
+    wait(photos.tab, ".waiting", text="No point is left here.")
     other.keyboard.press("u")
     for tab, text in zip((photos.tab, other), before, strict=True):
-        expect(tab.locator(".waiting")).to_have_text(text)
+        wait(tab, ".waiting", text=text)
     actions = [decision.action for decision in photos.saved()]
     assert actions.count("accept") == actions.count("undo") == int(before[0].split()[0]) and photos.point()[0] == item
     other.close()
@@ -157,12 +157,12 @@ def test_what_another_tab_undoes_returns_to_both_queues(photos):
 
 def test_a_nudge_or_a_drag_stays_on_its_own_surface_behind_another(scans):
     ready(scans.tab, 0)
-    expect(scans.tab.locator(".live .focus:not(.covered)")).to_be_visible()
+    wait(scans.tab, ".live .focus:not(.covered)")
     scans.tab.evaluate(
-        """() => { const viewer = getElement(document.querySelector(".live"));
-                   viewer.camera = viewer.camera.with({ axes: [[0, 0, -1], [0, -1, 0], [1, 0, 0]] }); }"""
+        """((viewer) => { viewer.camera = viewer.camera.with({ axes: [[0, 0, -1], [0, -1, 0], [1, 0, 0]] }); })(
+               getElement(document.querySelector(".live")))"""
     )
-    expect(scans.tab.locator(".live .focus.covered")).to_be_visible()
+    wait(scans.tab, ".live .focus.covered")
     start = centre(scans.tab, ".focus")
     scans.press("ArrowLeft")
     nudged = np.array(scans.saved()[0].position)
@@ -176,9 +176,9 @@ def test_a_nudge_or_a_drag_stays_on_its_own_surface_behind_another(scans):
 
 
 def test_a_scan_that_is_loading_or_missing_takes_no_decision(scans):
-    scans.tab.evaluate("() => { window.held = new Promise((done) => (window.release = done)); }")
+    scans.tab.evaluate("void (window.held = new Promise((done) => (window.release = done)))")
     scans.press("n")
-    expect(scans.tab.locator(".live[data-row='1'][data-ready=false]")).to_be_visible()
+    wait(scans.tab, ".live[data-row='1'][data-ready=false]")
     beside = centre(scans.tab, ".focus") + 40
     scans.tab.mouse.click(*beside)
     scans.press("a", "x")
