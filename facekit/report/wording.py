@@ -56,10 +56,6 @@ def _object_noun(labels: LabelSet) -> str:
     return "face" if eye_corners(labels.scheme) and len(labels.object_classes) == 1 else "item"
 
 
-def own_unit(dimension: int) -> str:
-    return " px" if dimension == 2 else " units"
-
-
 def length_unit(labels: LabelSet) -> str:
     """The unit of the labels themselves, after a space. Of the formats for scans, only those with a frame have one."""
     if labels.dimension == 2:
