@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from facekit.errors import InputError
-from facekit.io.media.glb import plain_glb
+from facekit.io.media.glb import check_glb
 from facekit.io.media.obj import with_absolute_indices
 
 VTK_SUFFIXES = (".vtk", ".vtp", ".wrl", ".vrml")
@@ -113,7 +113,8 @@ def for_trimesh(path: Path) -> io.BytesIO:
     """A file as trimesh reads it rightly. It misreads a byte order mark, and stops at a foreign byte."""
     data, suffix = path.read_bytes(), path.suffix.lower()
     if suffix == ".glb":
-        return io.BytesIO(plain_glb(data))
+        check_glb(data)
+        return io.BytesIO(data)
     binary = b""
     if suffix == ".stl" and len(data) == 84 + 50 * int.from_bytes(data[80:84], "little"):
         data, binary = b"", data
