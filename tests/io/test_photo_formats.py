@@ -79,6 +79,14 @@ def test_a_table_holds_all_classes_in_one_file(tmp_path):
     assert [kind.name for kind in read(tmp_path / "out/labels.csv").object_classes] == ["cat", "paw", "car"]
 
 
+def test_accents_as_macos_stores_them_change_no_class_and_lose_no_point(tmp_path):
+    text = zoo(tmp_path).read_text().replace('cat"', 'b\\u00eate"').replace("nose", "n\\u00e9z")
+    clean = read(write(tmp_path / "clean.json", text))
+    mixed = read(write(tmp_path / "mixed.json", text.replace("\\u00ea", "e\\u0302").replace("\\u00e9", "e\\u0301", 1)))
+    assert described(mixed) == described(clean) and mixed.items[0].object_class == "b\u00eate"
+    np.testing.assert_array_equal(mixed.points, clean.points)
+
+
 def test_merged_sets_keep_their_classes_apart(tmp_path):
     merged = merge([read(zoo(tmp_path)), faces(tmp_path / "b", object_class="dog")])
     assert [kind.name for kind in merged.object_classes] == ["cat", "paw", "car", "dog"]

@@ -107,7 +107,7 @@ def _classes(coco: dict[str, Any]) -> dict[str, ObjectClass]:
     """The categories by id. Roboflow repeats a name for its supercategory, so those with keypoints choose first."""
     mark, categories = coco.get("facekit", {}), coco.get("categories") or []
     ranked = sorted(categories, key=lambda category: not category.get("keypoints"))
-    titles = distinct([str(category.get("name", category["id"])) for category in ranked])
+    titles = distinct([str(category.get("name") or category["id"]) for category in ranked])
     title_of = {_id(category["id"]): title for category, title in zip(ranked, titles, strict=True)}
     classes = {}
     for category in categories:

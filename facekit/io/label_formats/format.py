@@ -2,6 +2,7 @@
 
 import csv
 import os
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -129,6 +130,11 @@ class Reading:
 
     def declare(self, kind: ObjectClass) -> None:
         """Note a class. Several files may each tell a part of it."""
+        names = {name: composed(name) for name in kind.scheme.names if composed(name) != name}
+        skeleton = tuple((composed(one), composed(other)) for one, other in kind.skeleton)
+        kind = ObjectClass(
+            composed(kind.name), kind.scheme.renamed(names) if names else kind.scheme, skeleton, kind.extra
+        )
         self.classes[kind.name] = self.classes[kind.name].union(kind) if kind.name in self.classes else kind
 
     def warn(self, message: str) -> None:
@@ -212,6 +218,11 @@ class Format:
     stored_frame: bool = False
     shapes_only: bool = False
     finish: Callable[[LabelSet, Writing], None] | None = None
+
+
+def composed(text: str) -> str:
+    """macOS stores an accent as a character of its own, and other systems do not."""
+    return unicodedata.normalize("NFC", text)
 
 
 def relative(path: Path, home: Path) -> str:

@@ -1,17 +1,15 @@
 """From the markups of one or many files to one set."""
 
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from facekit.errors import InputError
 from facekit.io.export.carried import restore
-from facekit.io.label_formats.format import Format, Markup, Reading, few
+from facekit.io.label_formats.format import Format, Markup, Reading, composed, few
 from facekit.io.media.meshes import LARGEST
 from facekit.io.reading.empty_photos import without_empty_photos
 from facekit.io.reading.frames import into_photos, into_scans
@@ -23,8 +21,6 @@ from facekit.io.reading.point_names import settle_names
 from facekit.labels import Item, LabelSet, ObjectClass, Scheme, Status, Visibility
 from facekit.labels.classes import with_absent
 from facekit.labels.splits import split_name, splits_of_paths
-
-_composed = partial(unicodedata.normalize, "NFC")
 
 
 def read_files(form: Format, files: Sequence[Path], reading: Reading) -> LabelSet:
@@ -114,10 +110,9 @@ def _settle_classes(markups: Sequence[Markup], form: Format, reading: Reading) -
 
 
 def _compose_accents(markup: Markup) -> None:
-    """macOS stores an accent as a character of its own, and other systems do not."""
-    markup.id, markup.fields = _composed(markup.id), {key: _composed(text) for key, text in markup.fields.items()}
+    markup.id, markup.fields = composed(markup.id), {key: composed(text) for key, text in markup.fields.items()}
     if markup.names and not "".join(markup.names).isascii():
-        markup.names = tuple(map(_composed, markup.names))
+        markup.names = tuple(map(composed, markup.names))
 
 
 def _item(markup: Markup) -> Item:
