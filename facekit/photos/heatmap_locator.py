@@ -35,7 +35,7 @@ RADIUS = 0.55  # of a face in the frame
 CONTRADICTS = 0.12  # the distance in the frame between labels and network from which it starts again
 AS_SURE = 1.25  # what it finds from the labels stands unless its deviation is this many times greater
 UNRECOGNISED = "the network does not recognise the object, so only shape judged its labels"
-OUT_OF_DISTRIBUTION = "the face is unlike those of the sources"
+OUT_OF_DISTRIBUTION = "the object is unlike those of the sources"
 
 
 class HeatmapLocator(HeatmapNetwork):

@@ -74,11 +74,11 @@ class VotingLocator(VotingLibrary):
             stages[:, rows[:, None], columns] = np.where(given[..., None], points, found["stages"])
             radius90[rows[:, None], columns] = np.where(given, 0, radius / found["scale"][:, None])
             lost = rows[lost_faces(found["predictors"]).numpy() & ~given.all(1)]
-            flags |= dict.fromkeys(lost.tolist(), "the votes do not agree on a face")
+            flags |= dict.fromkeys(lost.tolist(), "the votes do not agree on an object")
             gaps += found["gap"].tolist()
         warnings = []
         if not self.slopes.any():
-            warnings.append("Too few source faces could be held out to measure radius90: it is a quarter of each face.")
+            warnings.append("Too few sources could be held out to measure radius90: it is a quarter of each object.")
         if self.settings.shapes == "targets" and len(target) < FEWEST_TARGETS:
             warnings.append(f"With fewer than {FEWEST_TARGETS} targets, the shape weights come from the sources.")
         return Estimate(

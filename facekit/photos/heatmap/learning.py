@@ -56,8 +56,8 @@ class HeatmapNetwork(Locator):
         folds = assign_folds(faces.items, self.settings.folds, runtime.seed)
         if len(faces) < 3 or not folds.any():
             raise InputError(
-                f"{sets[0].title}: the heatmap method needs at least 3 labelled faces, from 2 or more photos and "
-                f"subjects; there are {len(faces)} faces. Add a labelled set with --source."
+                f"{sets[0].title}: the heatmap method needs at least 3 labelled objects, from 2 or more photos and "
+                f"subjects; there are {len(faces)}. Add a labelled set with --source."
             )
         self.scheme = faces.scheme
         self.metadata |= {

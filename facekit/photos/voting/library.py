@@ -238,7 +238,7 @@ class VotingLibrary(Locator):
         views = [View(source.items[row], False, pose) for row, pose in zip(rows, poses, strict=True)]
         self.register_buffers(
             words_jittered=runtime.cached(
-                self.stage_name("jittered", source), self._quantiser(views, runtime, "Indexing tilted faces")
+                self.stage_name("jittered", source), self._quantiser(views, runtime, "Indexing tilted copies")
             ),
             shapes_jittered=to_frame(poses)(shapes).float(),
             columns_jittered=columns[some].clone(),
@@ -264,7 +264,7 @@ def _evenly_sampled(faces: LabelSet, most: int) -> LabelSet:
 def _alignable(faces: LabelSet) -> LabelSet:
     rows = (bounding_square(torch.from_numpy(faces.points))[1] > 0).numpy()
     if not rows.any():
-        raise InputError(f"{faces.title}: no face has two labelled points apart, which voting needs to align it.")
+        raise InputError(f"{faces.title}: no object has two labelled points apart, which voting needs to align it.")
     return faces.select(rows)
 
 
