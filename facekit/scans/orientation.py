@@ -6,7 +6,7 @@ They depend on the geometry alone: not on the order or the winding of a file's t
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
@@ -38,24 +38,33 @@ def agree(count: int, first: NDArray[np.integer], second: NDArray[np.integer], v
         return signs, connected_components(graph, directed=False)[1].astype(np.int64)
     graph = graph + graph.T
     while graph.nnz:
-        count, strength, lengths = graph.shape[0], np.abs(graph.data), np.diff(graph.indptr)
-        rows = np.flatnonzero(lengths)
-        starts = graph.indptr[rows]
-        clearest = np.flatnonzero(strength == np.repeat(np.maximum.reduceat(strength, starts), lengths[rows]))
-        chosen = clearest[np.searchsorted(clearest, starts)]
-        partner = graph.indices[chosen] + count * (graph.data[chosen] < 0)
-        # Node i + count stands for node i turned over, so each cluster comes out as two mirrored components.
-        ends = np.r_[rows, rows + count], np.r_[partner, (partner + count) % (2 * count)]
-        side = connected_components(coo_array((np.ones(2 * len(rows)), ends), (2 * count,) * 2), directed=False)[1]
-        turn = np.where(side[:count] <= side[count:], 1, -1).astype(np.float32)
-        cluster = np.unique(np.minimum(side[:count], side[count:]), return_inverse=True)[1].astype(np.int32)
+        turn, cluster = _join_clearest(graph)
         signs, part = signs * turn[part], cluster[part].astype(np.int64)
-        merge = csr_array((turn, (np.arange(count, dtype=np.int32), cluster)))
+        merge = csr_array((turn, (np.arange(len(turn), dtype=np.int32), cluster)))
         graph = (merge.T @ graph @ merge).tocsr()
         graph.setdiag(0)
         graph.eliminate_zeros()
         graph.sort_indices()
     return signs, part
+
+
+def _join_clearest(graph: csr_array) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+    """Each node's sign and cluster, once it is joined to its neighbour with the vote of greatest size."""
+    count, strength, lengths = graph.shape[0], np.abs(graph.data), np.diff(graph.indptr)
+    rows = np.flatnonzero(lengths)
+    starts = graph.indptr[rows]
+    clearest = np.flatnonzero(strength == np.repeat(np.maximum.reduceat(strength, starts), lengths[rows]))
+    chosen = clearest[np.searchsorted(clearest, starts)]
+    partner = np.arange(count, dtype=np.int32)
+    partner[rows] = graph.indices[chosen] + count * (graph.data[chosen] < 0)
+    del strength, clearest
+    # Node i + count stands for node i turned over, so each cluster comes out as two mirrored components.
+    ends, nodes = np.r_[partner, (partner + count) % (2 * count)], np.arange(2 * count + 1, dtype=np.int32)
+    links = csr_array((np.ones(2 * count), ends, nodes), (2 * count,) * 2)
+    side = connected_components(links, directed=False)[1]
+    turn = np.where(side[:count] <= side[count:], 1, -1).astype(np.float32)
+    cluster = np.unique(np.minimum(side[:count], side[count:]), return_inverse=True)[1].astype(np.int32)
+    return turn, cluster
 
 
 def outward(places: Array, vectors: Array, areas: Array, part: Index) -> Array:
@@ -166,9 +175,10 @@ def _consistent_winding(points: Array, corners: NDArray[np.int32]) -> tuple[Arra
     if not len(sides):
         return signs, sheet
     first, second, wedges = _around_edges(points, corners, sides, edge)
-    votes = wedges * np.where(forward[first] != forward[second], 1, -1) * signs[first % faces] * signs[second % faces]
+    opposed = forward[first] != forward[second]
+    votes = wedges * np.where(opposed, 1, -1) * signs[first % faces] * signs[second % faces]
     first, second = sheet[first % faces], sheet[second % faces]
-    turns, part = agree(sheet.max() + 1, *(values[first != second] for values in (first, second, votes)))
+    turns, part = agree(int(sheet.max()) + 1, *(values[first != second] for values in (first, second, votes)))
     return signs * turns[sheet], part[sheet]
 
 
@@ -192,7 +202,9 @@ def _around_edges(
     along, wing = points[np.maximum(start, end)] - base, points[tip] - base
     across, leader = np.cross(along, wing), np.searchsorted(edge, edge)
     cosine = np.vecdot(across[leader], across) * np.linalg.norm(along, axis=1)
-    angle = np.arctan2(np.vecdot(np.cross(across[leader], across), along), cosine)
+    turn = np.cross(across[leader], across)
+    sine = np.vecdot(turn, along)
+    angle = np.arctan2(sine, cosine)
     order = np.lexsort((angle, edge))
     following = order[np.where(np.diff(edge, append=-1), leader, np.arange(len(edge)) + 1)]
     return sides[order], sides[following], (angle[following] - angle[order]) % (2 * np.pi)
