@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import torch
+
 SRILF = {"outline": "unit_shape", "kept": "candidate_counts", "usual_unlikeness": "median_dissimilarity"}
 # method: {old name: new name}, of tensors and of metadata
 RENAMED = {
@@ -32,4 +34,6 @@ def from_format_1(record: dict[str, Any]) -> dict[str, Any]:
         # leaves the radii of faces without known points as they were.
         tensors["offsets"] += tensors["slopes"][-1] * math.log(100)
         tensors["slopes"][-1] = 0
+    if record["method"] == "consensus":
+        tensors["reference_unseen"] = torch.tensor(1.8)  # one constant for all models, then
     return {"method": record["method"], "settings": record["settings"], "metadata": metadata, "state_dict": tensors}

@@ -9,16 +9,18 @@ import torch
 from torch import Tensor
 
 from facekit.errors import InputError
+from facekit.io.label_formats.format import few
 from facekit.io.reading.placement import check_frames
 from facekit.judge.prediction import Prediction
 from facekit.judge.reasons import Reason
-from facekit.labels import Item, LabelSet, Scheme
+from facekit.judge.surface import OFF
+from facekit.labels import Item, LabelSet, Scheme, Status
 from facekit.locator.base import Locator
 from facekit.locator.results import Estimate
 from facekit.locator.runtime import Runtime
 from facekit.options.consensus import ConsensusSettings
 from facekit.scans.consensus.bank import Atlases
-from facekit.scans.consensus.confidence import UNSEEN, Confidence, assess
+from facekit.scans.consensus.confidence import Confidence, assess
 from facekit.scans.consensus.library import AtlasLibrary, learn_library, prepare_atlases
 from facekit.scans.consensus.prediction import as_prediction
 from facekit.scans.consensus.projection import project_to_surface
@@ -29,8 +31,9 @@ from facekit.scans.surface import all_small
 from facekit.shape.covariances import radius90
 
 SCANS_PER_STAGE = 500  # a stopped run resumes after the last whole stage
-AMBIGUOUS = 0.2  # in the logarithm of the misfit; a scan whose two best placements are closer counts as lost
+FAR = 2 * OFF[0]  # an estimate that lies off the surface counts as hidden, and from this height on its scan is flagged
 LOST = "facekit could not find the object on this scan"
+UNMATCHED = "the scan has no matching surface for"
 
 
 class ConsensusLocator(Locator):
@@ -63,18 +66,19 @@ class ConsensusLocator(Locator):
     def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
         check_frames(target)
         found, confidence, _ = self._examine(target, runtime, exact=True)
-        known = target.in_scheme(self.scheme).points
+        given = target.in_scheme(self.scheme)
+        wanted = torch.from_numpy(~given.placed & (given.status != Status.ABSENT))
         free = (self.library.reference.off_surface | confidence.missing)[..., None]
         points = found.motion(
             found.points.where(free, project_to_surface(found.points, found.points, found.patches))
         ).numpy()
         return Estimate(
             self.scheme,
-            np.where(np.isnan(known), points, known),
-            (radius90((1 + UNSEEN) * confidence.covariance) * found.scale[:, None]).numpy(),
-            hidden=confidence.missing.numpy(),
+            np.where(np.isnan(given.points), points, given.points),
+            (radius90((1 + confidence.unseen) * confidence.covariance) * found.scale[:, None]).numpy(),
+            hidden=(confidence.missing | (found.height > OFF[0])).numpy(),
             stages={"placed": found.motion(self.library.template.shape.double()).numpy()},
-            flags=dict.fromkeys(confidence.lost.nonzero()[:, 0].tolist(), LOST),
+            flags=self._flags(confidence.lost, (confidence.unmatched | (found.height > FAR)) & wanted),
             statistics=self._statistics(found),
         )
 
@@ -97,10 +101,11 @@ class ConsensusLocator(Locator):
             for row, (scan, item) in enumerate(zip(found.scan.tolist(), data.items, strict=True))
             if first.setdefault(scan, item).media != item.media
         }
+        placed = torch.from_numpy(data.in_scheme(self.scheme).placed)
         columns = torch.tensor([self.scheme.index.get(name, -1) for name in data.scheme.names])
         return replace(
             as_prediction(found, confidence, heights, columns),
-            flags=copies | dict.fromkeys(confidence.lost.nonzero()[:, 0].tolist(), LOST),
+            flags=copies | self._flags(confidence.lost, confidence.unmatched & placed),
             statistics=self._statistics(found),
         )
 
@@ -119,7 +124,7 @@ class ConsensusLocator(Locator):
                 for placed in place_specimen(specimen, template)
             ]
             (best, heights), *others = sorted(rivals, key=lambda rival: rival[0].overall_misfit)
-            if others and others[0][0].overall_misfit - best.overall_misfit < AMBIGUOUS:
+            if any(other.rivals(best) for other, _ in others):
                 best = best._replace(ambiguous=~best.ambiguous)
             return best, heights
 
@@ -144,9 +149,15 @@ class ConsensusLocator(Locator):
             heights[order].double(),
         )
 
+    def _flags(self, lost: Tensor, unmatched: Tensor) -> dict[int, str]:
+        """For the rows that are `lost` (N,), or have `unmatched` (N, L) landmarks."""
+        names, rows = np.array(self.scheme.names), (lost | unmatched.any(1)).nonzero()[:, 0].tolist()
+        return {row: LOST if lost[row] else f"{UNMATCHED} {few(names[unmatched[row].numpy()])}" for row in rows}
+
     def _statistics(self, found: Registration) -> dict[str, object]:
         return {
             "reference_scans": len(self.library.bank.scans),
             "mirrored_scans": int((found.rotation.det() < 0).sum()),
+            "variance_factor": 1 + float(self.library.reference.unseen),
             "object_size": float(found.scale.median()),
         }

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from facekit.errors import InputError
 from facekit.labels import LabelSet, Scheme
-from facekit.scans.surface import Surface
+from facekit.scans.surface import Surface, distance_to_piece
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +71,5 @@ def heights(surface: Surface, points: Tensor) -> Tensor:
     """How far points (..., 3) lie from the surface, allowing for the gaps between its vertices; NaN stays NaN."""
     if points.isnan().all():
         return points[..., 0]
-    distance, index = surface.neighbours.nearest(points.nan_to_num())
-    above = ((points - surface.points[index]) * surface.normals[index]).sum(-1).abs()
-    return above.maximum((distance.square() - 2 * surface.areas[index]).clamp(min=0).sqrt())
+    index = surface.neighbours.nearest(points.nan_to_num())[1]
+    return distance_to_piece(points - surface.points[index], surface.normals[index], surface.areas[index])

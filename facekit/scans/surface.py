@@ -25,6 +25,22 @@ def all_small(scans: Iterable[Path | None]) -> bool:
     return all(path is None or path.stat().st_size < SMALL_FILE for path in scans)
 
 
+def distance_to_piece(offsets: Tensor, normals: Tensor, areas: Tensor) -> Tensor:
+    """(...) how far points lie from the flat pieces of surface around samples, at `offsets` (..., 3) from those."""
+    return (offsets * normals).sum(-1).abs().maximum((offsets.square().sum(-1) - 2 * areas).clamp(min=0).sqrt())
+
+
+def _renumbered(mesh: Mesh) -> Mesh:
+    """Number the vertices by their distance from the centre, which neither pose nor the order of triangles changes.
+
+    An STL file numbers none, so they come in the order of its triangles, and sampling depends a little on that.
+    """
+    order = np.lexsort(mesh.vertices.T)
+    points = mesh.vertices[order]
+    order = order[np.square(points - points.mean(0)).sum(1).argsort(kind="stable")]
+    return Mesh(mesh.vertices[order], order.argsort()[mesh.faces])
+
+
 @dataclass(frozen=True, eq=False)
 class Surface:
     """Oriented points in the input's units and axes, shifted so that float32 holds them well.
@@ -48,6 +64,8 @@ class Surface:
     @staticmethod
     def read(path: Path) -> Surface:
         mesh = read_mesh(path)
+        if path.suffix.lower() == ".stl":
+            mesh = _renumbered(mesh)
         return Surface.from_arrays(mesh.vertices, mesh.faces, str(path))
 
     @staticmethod

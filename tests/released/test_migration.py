@@ -42,3 +42,7 @@ def test_voting_keeps_its_radii_on_a_face_without_known_points(models):
     torch.testing.assert_close(
         predict_radius(now, locator.slopes, locator.offsets), predict_radius(then, slopes, offsets)
     )
+
+
+def test_consensus_keeps_the_factor_of_its_radii(models):
+    assert 1 + load_locator(models["consensus"], locator_class).library.reference.unseen == pytest.approx(2.8)

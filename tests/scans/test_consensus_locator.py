@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -17,9 +18,11 @@ from facekit.labels.symmetry import mirror_order
 from facekit.locator.checkpoint import load_locator, save_locator
 from facekit.locator.runtime import Runtime
 from facekit.options.consensus import ConsensusSettings
-from facekit.scans.consensus_locator import LOST, ConsensusLocator
+from facekit.scans.consensus_locator import LOST, UNMATCHED, ConsensusLocator
+from facekit.scans.specimens import heights
 from facekit.scans.surface import Surface
 from facekit.synthetic import make_scans
+from tests.scans.test_orientation import resaved
 
 QUICK = ConsensusSettings(partners=12)
 DENOISE = Policy(denoise=True)
@@ -232,6 +235,65 @@ def test_winding_faces_and_density_hardly_matter(locator, found, unseen, remesh,
     assert errors(other.points, unseen).mean() < errors(found.points, unseen).mean() + 0.15
 
 
+@pytest.mark.parametrize("suffix", ["ply", "stl"])
+def test_the_order_of_triangles_changes_nothing_and_debris_little(locator, found, unseen, suffix, tmp_path):
+    """The scan gets fins on its edges, a rounded wall behind it and a loose piece."""
+    mesh, rng = read_mesh(unseen.items[0].media), np.random.default_rng(0)
+    scan = Trimesh(mesh.vertices, mesh.faces, process=False)
+    roots = scan.edges[rng.integers(len(scan.edges), size=100)]
+    tips = scan.vertices[roots].mean(1) + rng.normal(0, 0.5, (100, 3))
+    finned = Trimesh(np.r_[scan.vertices, tips], np.r_[scan.faces, np.c_[roots, len(scan.vertices) + np.arange(100)]])
+    wall = icosphere(3, 35).apply_translation(scan.centroid - 70 * scan.area_faces @ scan.face_normals / scan.area)
+    heap = finned + wall + icosphere(2, 8).apply_translation(scan.bounds[1])
+    items = [Item(str(number), tmp_path / f"{number}.{suffix}") for number in range(2)]
+    for item in items:
+        Trimesh(heap.vertices, resaved(heap.faces, rng), process=False).export(item.media)
+    messy = locator.locate(LabelSet.build(unseen.scheme, items, np.full((2, 11, 3), np.nan)), Runtime())
+    np.testing.assert_allclose(*messy.points, atol=1e-3)
+    assert not messy.flags and errors(messy.points, unseen).mean() < errors(found.points, unseen).mean() + 0.2
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_a_scan_with_its_nose_cut_away_is_flagged_unless_the_point_is_known(locator, unseen, closed, tmp_path):
+    column = unseen.scheme.index["prn"]
+    tip = unseen.points[0, column]
+
+    def cut(vertices, faces):
+        scan = Trimesh(vertices, faces, process=False)
+        forward = scan.area_faces @ scan.face_normals
+        forward /= np.linalg.norm(forward)
+        above = ((vertices - tip) @ forward + 14).clip(0) * (np.linalg.norm(vertices - tip, axis=1) < 25)
+        return Trimesh(vertices - above[:, None] * forward, faces if closed else faces[~above[faces].any(1)])
+
+    noseless = warped(unseen, tmp_path, lambda x: x, remesh=cut)
+    assert locator.locate(bare(noseless), Runtime()).flags == {0: f"{UNMATCHED} prn"}
+    assert not locator.locate(noseless.keep(np.arange(11)[None] == column), Runtime()).flags
+    assert locator.predict(noseless, Runtime()).flags == {0: f"{UNMATCHED} prn"}
+
+
+def test_estimates_that_miss_the_surface_are_flagged(unseen, locator):
+    spoilt, tip = deepcopy(locator), unseen.scheme.index["prn"]
+    spoilt.bank_offsets[tip] += 0.15 * spoilt.bank_patches[-1, tip, 0, 3:6, 0]  # along the normal
+    found = spoilt.locate(bare(unseen), Runtime())
+    assert found.flags == {0: f"{UNMATCHED} prn"} and found.hidden.sum() == 1
+
+
+def test_an_unusual_specimen_that_is_well_placed_is_not_flagged(data, tmp_path):
+    """Stretched so, a pelvis fits the template a quarter as well as the sources do."""
+    pelves = read_labels(data / "scans3d/pelvis/truth.csv")
+    centre = pelves.points[7].mean(0)
+    axes = np.linalg.svd(pelves.points[7] - centre)[2]
+    odd = warped(pelves.select([7]), tmp_path, lambda x: (x - centre) @ axes.T * [1.4, 1, 0.85] @ axes)
+    found = learnt(pelves.select(range(2))).locate(bare(odd), Runtime())
+    assert not found.flags and errors(found.points, odd).mean() < 3.5
+
+
+def test_sources_that_are_all_one_subject_do_not_make_others_look_lost(unseen, tmp_path):
+    one = make_scans(tmp_path, subjects=1, replicates=3, noise=0, slips=0)[0]
+    found = learnt(one).locate(bare(unseen), Runtime())
+    assert not found.flags and errors(found.points, unseen).mean() < 1.7
+
+
 def test_a_crop_hides_what_it_cuts_off(locator, unseen, tmp_path):
     chin = unseen.scheme.index["pg"]
 
@@ -308,6 +370,14 @@ def test_a_cusp_that_lies_elsewhere_in_some_species_is_found(data):
     held = np.arange(len(teeth)) % 6 == 0
     found = learnt(teeth.select(np.flatnonzero(~held)[::2])).locate(bare(teeth.select(held)), Runtime())
     assert errors(found.points, teeth.select(held))[:, 0].mean() < 0.05
+    assert 0.85 <= (errors(found.points, teeth.select(held)) < found.radius90).mean() <= 0.95
+
+
+def test_estimates_from_three_unlike_sources_stay_on_the_surface(data):
+    teeth = read_labels(data / "scans3d/teeth/truth.csv")
+    target = teeth.select([3])
+    found, surface = learnt(teeth.select(range(3))).locate(bare(target), Runtime()), Surface.read(target.items[0].media)
+    assert heights(surface, surface.local(found.points)).max() < 0.02
 
 
 def test_left_and_right_teeth_in_one_set(data, tmp_path):

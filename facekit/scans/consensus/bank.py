@@ -33,6 +33,12 @@ class Bank(NamedTuple):
     offsets: Tensor
     scans: Tensor
 
+    def mean_offsets(self) -> tuple[Tensor, Tensor]:
+        """Each landmark's mean offset (L, 3), and the covariance (L, 3, 3) of that mean."""
+        mean, counts = self.offsets.nanmean(1).nan_to_num(), self.offsets[..., :1].isfinite().sum(1, keepdim=True)
+        gaps = (self.offsets - mean[:, None]).nan_to_num() / counts.clamp(min=1)
+        return mean, gaps.mT @ gaps
+
     def with_mirror_images(self, order: Tensor, reflection: Similarity) -> Bank:
         """Add each scan's mirror image. `order` (L,) gives each landmark's mirror partner, or -1.
 

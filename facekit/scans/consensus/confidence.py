@@ -5,38 +5,50 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from facekit.judge.surface import CLICKED
+from facekit.judge.surface import CLICKED, OFF
 from facekit.ops.patch_registration import FULL_MASS
+from facekit.scans.consensus.calibration import PRIOR_FACTOR
+from facekit.scans.consensus.propagation import ELSEWHERE
 from facekit.scans.consensus.registration import Registration
 
 AVERAGED = 0.8  # of the atlases' scatter is left in their weighted mean
 FEW_ATLASES = 6  # the scatter of fewer understates the error
-UNSEEN = 1.8  # error that all atlases share, so that it shows in no disagreement; as a multiple of what shows
 LEAST_ERROR = 0.005  # along each axis, in units of the object's size
 LONE_ERROR = 0.05  # of a single atlas, whose error no disagreement can show
 LOST_ERROR = 0.5
 UNUSUAL = 4.0  # times the reference misfit
 MISSING = 0.25  # of the reference amount of surface
-LOST_FIT = 0.3  # of the template's reference fit
-LOST_MISFIT = 5.0  # times the reference misfit of large patches, if the template fits as usual; less as it fits worse
+LOST_FIT = 0.15  # of the template's reference fit
+LOST_MISFIT = 4.5  # times the reference misfit if the template fits as usual, and down to half of that as it fits worse
+INDIVIDUAL_MISFIT = 0.001  # two individuals differ by this much, even if the atlases are all scans of one
 PRIOR_MISFIT, PRIOR_SCANS = 0.002, 2
 
 
 class ReferenceStatistics(NamedTuple):
-    """The median `misfit` and `mass` (L, levels) of each landmark, and (L,) whether it lies off the surface."""
+    """What the atlases show when each is registered to the others.
+
+    Attributes:
+        misfit, mass: (L, levels) the medians.
+        off_surface: (L,) the landmarks whose labels do not lie on the surface.
+        unseen: () error that shows in no disagreement among the atlases, as a multiple of the covariance that does.
+    """
 
     misfit: Tensor
     mass: Tensor
     off_surface: Tensor
+    unseen: Tensor
 
     @staticmethod
     def of(found: Registration, heights: Tensor) -> ReferenceStatistics:
+        """With `unseen` not yet calibrated."""
         seen = (found.atlases > 0)[..., None]
         misfit, mass = (part.where(seen, torch.nan).nanmedian(0).values for part in (found.misfit, found.mass))
         few = seen.sum(0) < PRIOR_SCANS
-        misfit = misfit.where(~few, PRIOR_MISFIT).clamp(min=PRIOR_MISFIT / 20)
         return ReferenceStatistics(
-            misfit.float(), mass.fmax(found.mass.amin(0)).float(), heights.nanmedian(0).values > CLICKED
+            misfit.where(~few, PRIOR_MISFIT).clamp(min=PRIOR_MISFIT / 20).float(),
+            mass.fmax(found.mass.amin(0)).float(),
+            heights.nanmedian(0).values > CLICKED,
+            torch.tensor(PRIOR_FACTOR - 1),
         )
 
 
@@ -45,30 +57,49 @@ class Confidence(NamedTuple):
 
     Attributes:
         covariance: (S, L, 3, 3) of the registration's points, in the template's frame.
+        unseen: See `ReferenceStatistics`.
         unusual: (S, L) no atlas fits around the point.
         missing: (S, L) the scan has a hole there, or ends.
+        unmatched: (S, L) the landmark's surface is gone: the point hangs in a hole, or has slid to a place that fits
+            no atlas and where none has it.
         lost: (S,) the object was not found on the scan.
     """
 
     covariance: Tensor
+    unseen: float
     unusual: Tensor
     missing: Tensor
+    unmatched: Tensor
     lost: Tensor
 
 
 def assess(found: Registration, reference: ReferenceStatistics, reference_fit: Tensor) -> Confidence:
-    """Widen the atlases' disagreement where there are few of them, where they fit badly or the scan is lost."""
-    ratios = (found.misfit / reference.misfit).where((found.atlases > 0)[..., None], torch.nan)
+    """Widen the atlases' disagreement where there are few of them, where they fit badly or the scan is lost.
+
+    An unusual specimen may fit the template and the largest patches as badly as a wrong placement does. Its smaller
+    patches still fit, so they count too. The smallest fit almost anywhere, and do not.
+    """
+    misfit = found.misfit.where((found.atlases > 0)[..., None], torch.nan)
     missing = ((found.mass < MISSING * reference.mass) & (reference.mass > FULL_MASS / 2))[..., -2]
-    relative = ratios[..., 1:].log().mean(-1).exp().nan_to_num(1.0)
-    overall = ratios[..., :2].mean(-1).where(~missing, torch.nan).nanmedian(1).values
-    lost = (
-        found.ambiguous
-        | (found.fit < LOST_FIT * reference_fit)
-        | (overall > LOST_MISFIT * (found.fit / reference_fit).clamp(0.5, 1))
-        | missing.all(1)
-    )
-    floor = LEAST_ERROR**2 + (LONE_ERROR / found.atlases.clamp(min=1)).square() + LOST_ERROR**2 * lost[:, None]
-    share = (FEW_ATLASES / found.atlases.clamp(min=1)).clamp(min=AVERAGED)[..., None, None]
+    local = _geometric_mean((misfit / reference.misfit)[..., 1:]).nan_to_num(1.0)
+    ratios = (misfit / reference.misfit.clamp(min=INDIVIDUAL_MISFIT)).where(~missing[..., None], torch.nan)
+    overall, fit = _geometric_mean(ratios[..., :-1].flatten(1)), found.fit / reference_fit
+    lost = found.ambiguous | missing.all(1) | (fit < LOST_FIT) | (overall > LOST_MISFIT * fit.clamp(0.5, 1))
+    unusual = local > UNUSUAL
+    slid = unusual & (found.displacement > ELSEWHERE)
+    count = found.atlases.clamp(min=1)
+    floor = LEAST_ERROR**2 + (LONE_ERROR / count).square() + LOST_ERROR**2 * lost[:, None]
+    share = (FEW_ATLASES / count).clamp(min=AVERAGED)[..., None, None]
     covariance = share * found.covariance + floor[..., None, None] * torch.eye(3)
-    return Confidence(covariance * relative.clamp(min=1)[..., None, None], relative > UNUSUAL, missing, lost)
+    return Confidence(
+        covariance * local.clamp(min=1)[..., None, None],
+        float(reference.unseen),
+        unusual,
+        missing,
+        slid | (missing & (found.height > OFF[0])),
+        lost,
+    )
+
+
+def _geometric_mean(values: Tensor) -> Tensor:
+    return values.log().nanmean(-1).exp()

@@ -19,7 +19,8 @@ from facekit.labels.symmetry import mirror_order
 from facekit.locator.runtime import Runtime
 from facekit.options.consensus import ConsensusSettings
 from facekit.scans.consensus.bank import Atlases, Bank, cut_anchored
-from facekit.scans.consensus.confidence import LOST_FIT, ReferenceStatistics, assess
+from facekit.scans.consensus.calibration import variance_factor
+from facekit.scans.consensus.confidence import ReferenceStatistics, assess
 from facekit.scans.consensus.prediction import as_prediction
 from facekit.scans.consensus.projection import unbiased_offsets
 from facekit.scans.consensus.propagation import AtlasSelection
@@ -34,6 +35,7 @@ FIRST_SELECTION = AtlasSelection(20, raw=True)
 CHECKED_SCANS = 24  # on which the finished bank is tried
 DRIFT_OUTLIER, DRIFT_PRIOR = 9.0, 2.0  # in median squares; and in scans that show no drift
 STRAY = 3.5, 0.15  # a label is no anchor beyond this many median distances from the mean shape, and this length
+LEAST_FIT = 0.3  # the labels of a scan that has a smaller share of the reference fit are no first anchors
 MOST_REFERENCE_FIT = 0.75  # scans that the template was made of fit it better than others will
 
 
@@ -114,7 +116,8 @@ def learn_library(
     offsets = bank.offsets - drift[:, None]
     if _needs_mirror_images(bank, template, settings.partners):
         offsets = offsets - _chance_asymmetry(offsets, judged.residuals.noise.covariance.float(), template)[:, None]
-    return AtlasLibrary(template, bank._replace(offsets=offsets), ReferenceStatistics.of(found, heights))
+    library = AtlasLibrary(template, bank._replace(offsets=offsets), ReferenceStatistics.of(found, heights))
+    return _calibrated(library, found, judged.labels[: len(some)])
 
 
 def choose_references(specimens: Sequence[Specimen], most: int, seed: int) -> list[Specimen]:
@@ -135,7 +138,7 @@ def _updated_template(template: Template, placed: Sequence[Placed], scheme: Sche
     """Update the template from all placed scans, and take their plausible labels (R, L, 3) as first anchors."""
     fits, labels = torch.stack([one.fit for one in placed]), torch.stack([one.labels for one in placed])
     reference_fit = fits.median().clamp(max=MOST_REFERENCE_FIT)
-    labels[fits < LOST_FIT * reference_fit] = torch.nan
+    labels[fits < LEAST_FIT * reference_fit] = torch.nan
     shape = labels.nanquantile(0.5, 0)
     gaps = (labels - shape).norm(dim=-1)
     reach = (STRAY[0] * gaps.nanmedian(0).values.fmax(gaps.nanmedian())).clamp(min=STRAY[1])
@@ -166,6 +169,17 @@ def _corrected_bank(placed: Sequence[Placed], first: Tensor, judged: Opinion, ch
     return bank._replace(
         offsets=unbiased.where((judged.surface.clicked & ~judged.surface.unlocatable)[:, None, None], bank.offsets)
     )
+
+
+def _calibrated(library: AtlasLibrary, left_out: Registration, labels: Tensor) -> AtlasLibrary:
+    """Measure the unseen error on atlases that were registered to the others, with no offsets, and their labels."""
+    offset, covariance = library.bank.mean_offsets()
+    found = left_out._replace(covariance=left_out.covariance + covariance)
+    confidence = assess(found, library.reference, library.template.reference_fit)
+    distances = (found.points + offset - labels).norm(dim=-1)
+    distances[confidence.missing | confidence.lost[:, None]] = torch.nan
+    unseen = variance_factor(distances, confidence.covariance).float() - 1
+    return library._replace(reference=library.reference._replace(unseen=unseen))
 
 
 def _robust_mean(offsets: Tensor) -> Tensor:

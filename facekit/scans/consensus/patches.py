@@ -13,7 +13,7 @@ from facekit.ops.cells import merge_cells
 from facekit.ops.neighbours import square_distances
 from facekit.ops.procrustes import Similarity
 from facekit.scans.preprocess import tangent_frames
-from facekit.scans.surface import Surface
+from facekit.scans.surface import Surface, distance_to_piece
 
 RADII = (0.72, 0.36, 0.18, 0.09)  # each half of the one before, so that the grids nest
 CELLS_PER_RADIUS = 3.5
@@ -114,6 +114,12 @@ def cut_patches(cloud: Tensor, centres: Tensor, radius: float, count: int) -> Te
 def stored_patches(cloud: Tensor, centres: Tensor, radius: float, count: int) -> Tensor:
     """As `cut_patches`, in half precision, for keeping. Those around a NaN mean nothing."""
     return cut_patches(cloud, centres.nan_to_num(), radius, count).clamp(-100, 100).half()
+
+
+def centre_heights(patches: Tensor) -> Tensor:
+    """(...) how far the centres of patches (..., 7, M) lie from their surfaces, in radii."""
+    nearest = patches[..., 0].float()
+    return distance_to_piece(nearest[..., :3], nearest[..., 3:6], nearest[..., 6])
 
 
 def _near(cloud: Tensor, centres: Tensor, reach: float) -> Tensor:

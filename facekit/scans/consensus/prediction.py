@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from facekit.judge.prediction import Prediction, SurfaceEvidence
-from facekit.scans.consensus.confidence import UNSEEN, Confidence
+from facekit.scans.consensus.confidence import Confidence
 from facekit.scans.consensus.projection import project_to_surface
 from facekit.scans.consensus.registration import Registration
 
@@ -24,7 +24,7 @@ def as_prediction(found: Registration, confidence: Confidence, heights: Tensor, 
         confidence.covariance[:, columns],
         found.motion,
         calibrated=True,
-        unseen=UNSEEN,
+        unseen=confidence.unseen,
         media=found.scan,
         surface=SurfaceEvidence(
             heights[:, columns].where(seen, torch.nan),

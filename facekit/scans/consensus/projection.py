@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from facekit.judge.surface import OFF
 from facekit.scans.consensus.patches import CELLS_PER_RADIUS, RADII
 
 COVERED = 0.55  # a patch holds the clicks whose deviation is at most this many of its radii
@@ -36,7 +37,8 @@ def unbiased_offsets(offsets: Tensor, patches: Tensor, deviation: Tensor) -> Ten
 
     The mean of such clicks lies under a tip, and outside a crease. Taking a click's density to be a Gaussian around
     the landmark, restricted to the surface, this climbs the likelihood of one shift of all of a landmark's anchors.
-    Clicks say little about height, so the landmark is held on the surface.
+    Clicks say little about height, so the landmark is held on the surface. Where it leaves the surface all the same,
+    the deviation was not that of clicks, and the offsets stay as they are.
 
     Args:
         offsets: (L, R, 3) from anchors to labels; NaN for none.
@@ -61,4 +63,6 @@ def unbiased_offsets(offsets: Tensor, patches: Tensor, deviation: Tensor) -> Ten
         shift = unbiased.nanmean(1, keepdim=True).nan_to_num()
         unbiased = unbiased - height_above(shift.expand_as(offsets), patches[-1]) + level_of_anchors
         shift = unbiased.nanmean(1, keepdim=True).nan_to_num()
-    return unbiased
+    samples = RADII[-1] * patches[-1, :, :, :3].to(offsets)
+    gaps = (samples - shift[..., None]).norm(dim=2).amin(-1).where(offsets[..., 0].isfinite(), torch.nan)
+    return offsets.where((gaps.nanmedian(1).values > OFF[0])[:, None, None], unbiased)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from facekit.scans.consensus.bank import Atlases, Bank
 from facekit.scans.consensus.coarse_to_fine import LEVELS, Level, Queries, coarse_to_fine_icp
-from facekit.scans.consensus.patches import RADII, Pyramid, stored_patches
+from facekit.scans.consensus.patches import RADII, Pyramid, centre_heights, cut_patches, stored_patches
 from facekit.shape.covariances import outer
 
 COARSE_ATLASES, COARSE_LEVELS = 6, (Level(0.3, 0.15, 4), LEVELS[1])
@@ -43,6 +43,8 @@ class FusedLabels(NamedTuple):
         misfit: (L, levels) of the better atlases.
         mass: (L, levels) how much surface there is around the point.
         slack: (L, levels) the share of an error that the surface could not remove, in the worst direction.
+        height: (L,) how far the point lies off the surface, beyond twice as far as it does in the atlases.
+        displacement: (L,) from the nearest place where an atlas has the landmark.
         atlases: (L,) how many took part.
         patches: (L, 7, M) the scan's finest patch around each point, in half precision.
     """
@@ -52,6 +54,8 @@ class FusedLabels(NamedTuple):
     misfit: Tensor
     mass: Tensor
     slack: Tensor
+    height: Tensor
+    displacement: Tensor
     atlases: Tensor
     patches: Tensor
 
@@ -74,8 +78,8 @@ def propagate_labels(
         merit = merit.where(merit.isinf(), -atlases.dissimilarity(pyramid, start))
     chosen = merit.topk(count, dim=1).indices
     chunks = Queries(start, landmarks, chosen, usable.gather(1, chosen)).chunks()
-    bank = bank._replace(offsets=bank.offsets.where(usable[..., None], torch.nan))
-    parts = [_fuse(pyramid, queries, bank, selection.nuggets) for queries in chunks]
+    offsets = bank._replace(offsets=bank.offsets.where(usable[..., None], torch.nan)).mean_offsets()
+    parts = [_fuse(pyramid, queries, bank, offsets, selection.nuggets) for queries in chunks]
     return FusedLabels(*map(torch.cat, zip(*parts, strict=True)))
 
 
@@ -109,8 +113,10 @@ def _initialise(
     return starts[costs.argmin(0), landmarks]
 
 
-def _fuse(pyramid: Pyramid, queries: Queries, bank: Bank, nuggets: Sequence[float]) -> FusedLabels:
-    """Find the anchor, and add the labels' mean offset from theirs.
+def _fuse(
+    pyramid: Pyramid, queries: Queries, bank: Bank, offsets: tuple[Tensor, Tensor], nuggets: Sequence[float]
+) -> FusedLabels:
+    """Find the anchor, and add the labels' offset from theirs, as `Bank.mean_offsets` gives it.
 
     The covariance starts as the scatter of the anchors. Each level leaves the share S of an error, its slack, and adds
     the scatter of its own votes: C <- S C S' + scatter. The variance of the mean offset comes last.
@@ -123,18 +129,28 @@ def _fuse(pyramid: Pyramid, queries: Queries, bank: Bank, nuggets: Sequence[floa
         covariance = slack @ covariance @ slack.mT + _scatter(level.votes - level.points[:, None], level.shares)
         levels.append((level.misfit, level.registered.mass, slack))
     misfit, mass, slacks = (torch.stack(parts, -1) for parts in zip(*levels, strict=True))
-    offsets = bank.offsets[queries.landmarks]
-    mean, counts = offsets.nanmean(1).nan_to_num(), offsets[..., 0].isfinite().sum(1, keepdim=True).clamp(min=1)
-    points = (level.points + mean).where(queries.answerable[:, None], torch.nan)
+    offset, offset_covariance = (part[queries.landmarks] for part in offsets)
+    points = (level.points + offset).where(queries.answerable[:, None], torch.nan)
     return FusedLabels(
         points,
-        covariance + _scatter((offsets - mean[:, None]).nan_to_num(), counts.pow(-2.0)),
+        covariance + offset_covariance,
         misfit,
         mass,
         torch.linalg.matrix_norm(slacks, 2, (1, 2)),
+        _excess_height(pyramid, points, queries, bank),
+        (anchors - points[:, None]).norm(dim=-1).where(valid, torch.inf).amin(1),
         valid.sum(1) * queries.answerable,
         stored_patches(level.cloud, points, RADII[-1], PROJECTION_POINTS),
     )
+
+
+def _excess_height(pyramid: Pyramid, points: Tensor, queries: Queries, bank: Bank) -> Tensor:
+    """Measured at the finest level that holds all of the surface, since a landmark may lie far from it."""
+    level = len(RADII) - 2
+    own = centre_heights(cut_patches(pyramid.clouds[level], points.nan_to_num(), RADII[level], 1))
+    theirs = centre_heights(bank.patches[level, ..., :1][queries.landmarks[:, None], queries.atlases])
+    usual = theirs.where(queries.valid, torch.nan).nanmedian(1).values
+    return (RADII[level] * (own - 2 * usual)).where(queries.answerable, 0)
 
 
 def _scatter(offsets: Tensor, weights: Tensor) -> Tensor:

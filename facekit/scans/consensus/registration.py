@@ -10,11 +10,12 @@ from facekit.ops.procrustes import Similarity
 from facekit.scans.consensus.bank import Atlases
 from facekit.scans.consensus.patches import REACH, Pyramid
 from facekit.scans.consensus.propagation import AtlasSelection, propagate_labels
-from facekit.scans.consensus.template import Template
+from facekit.scans.consensus.template import SAME_PLACE, Template
 from facekit.scans.specimens import Specimen, fingerprint, heights
 from facekit.scans.surface import Surface
 
 HINT_WIDTH, HINT_REACH = 0.4, 0.5  # a known point moves the start of its neighbours, unless it is too far off
+AMBIGUOUS = 0.2  # in the logarithm of the misfit: two placements this close fit equally well
 
 
 class Registration(NamedTuple):
@@ -24,8 +25,8 @@ class Registration(NamedTuple):
         rotation, scale, shift: float64; the similarity from the template's frame to the scan's file.
         fit: See `Placements`.
         scan: The surface's fingerprint.
-        ambiguous: Another placement of the template fits about as well.
-        points, covariance, misfit, mass, slack, atlases, patches: See `FusedLabels`.
+        ambiguous: Another placement `rivals` this one.
+        points, covariance, misfit, mass, slack, height, displacement, atlases, patches: See `FusedLabels`.
     """
 
     rotation: Tensor
@@ -39,6 +40,8 @@ class Registration(NamedTuple):
     misfit: Tensor
     mass: Tensor
     slack: Tensor
+    height: Tensor
+    displacement: Tensor
     atlases: Tensor
     patches: Tensor
 
@@ -50,6 +53,12 @@ class Registration(NamedTuple):
     def overall_misfit(self) -> float:
         """Of one scan's larger patches. The atlases tell rival placements apart better than the template does."""
         return float(self.misfit[:, :2].log().where(self.atlases[:, None] > 0, torch.nan).nanmean().nan_to_num())
+
+    def rivals(self, best: Registration) -> bool:
+        """Whether another placement of one scan fits about as well as the `best`, and puts the landmarks elsewhere."""
+        gaps = (self.motion(self.points.double()) - best.motion(best.points.double())).norm(dim=-1)
+        same = gaps.nanmedian() < SAME_PLACE * best.scale
+        return self.overall_misfit - best.overall_misfit < AMBIGUOUS and not same
 
     def take(self, index: Tensor) -> Registration:
         """Pick scans, in double precision."""
