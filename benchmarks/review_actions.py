@@ -1,26 +1,42 @@
 """How many actions put the worst items of an audit right.
 
-    python benchmarks/review_actions.py RUN TRUTH
+    python benchmarks/review_actions.py DATA TRUTH
 
-RUN is not changed. A simulated reviewer goes through the page's own logic. On each item they look at the preview and
-accept all suggestions if that brings the item nearer the truth. Then they drag each point that is still too far off.
+DATA is the folder of an audit, which is not changed, or labels on photos. Those are audited against a stand-in for a
+detector: the truth with smooth noise. A simulated reviewer goes through the page's own logic.
+On each item they look at the preview, drag each point that it leaves too far off, and accept all the suggestions if
+that brings the item nearer the truth.
 """
 
 import argparse
 import json
 import shutil
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from numpy.typing import NDArray
 
+import facekit
 from facekit.io.formats import read_labels
+from facekit.io.label_formats.coco import write_coco
+from facekit.io.run_folder import is_run_folder
 from facekit.labels import LabelSet
-from facekit.metrics.errors import aligned, error_unit, matching_rows
+from facekit.metrics.errors import aligned, error_unit, face_size, matching_rows
 from facekit.review.session import Session
 from facekit.review.tab import Tab
+
+
+def noisy(truth: LabelSet) -> LabelSet:
+    """Points that are 1.8% of their item's size off on average, mostly in the same way as their neighbours."""
+    rng, points, size = np.random.default_rng(0), truth.points, face_size(truth.points)[:, None, None]
+    weights = np.nan_to_num(
+        np.exp(-0.5 * np.square((points[:, None] - points[:, :, None]) / (0.15 * size[..., None])).sum(-1))
+    )
+    shared = weights @ rng.normal(size=points.shape) / np.linalg.norm(weights, axis=-1, keepdims=True)
+    return replace(truth, points=points + size * (0.013 * shared + 0.006 * rng.normal(size=points.shape)))
 
 
 def put_right(session: Session, truth: LabelSet, count: int, tolerance: float, by_truth: bool) -> dict:
@@ -55,14 +71,16 @@ def put_right(session: Session, truth: LabelSet, count: int, tolerance: float, b
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("run", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("truth", type=Path)
     parser.add_argument("--items", type=int, default=10)
     parser.add_argument("--tolerance", type=float, default=5, help="in percent of face size, or in a scan's units")
     arguments = parser.parse_args()
-    truth = read_labels(arguments.truth)
-    for by_truth in (False, True):
-        with TemporaryDirectory(dir=arguments.run.resolve().parent) as copy:  # Its paths to the media are relative.
-            shutil.copytree(arguments.run, copy, dirs_exist_ok=True)
-            figures = put_right(Session(Path(copy)), truth, arguments.items, arguments.tolerance, by_truth)
-        print("largest errors" if by_truth else "head of the queue", json.dumps(figures))
+    truth, run = read_labels(arguments.truth), arguments.data
+    with TemporaryDirectory() as work:
+        if not is_run_folder(run):
+            write_coco(noisy(truth), detector := Path(work, "detector.json"))
+            run = facekit.audit(run, Path(work, "run"), predictions=str(detector)).folder
+        for name, by_truth in (("head of the queue", False), ("largest errors", True)):
+            session = Session(shutil.copytree(run, Path(work, name)))
+            print(name, json.dumps(put_right(session, truth, arguments.items, arguments.tolerance, by_truth)))

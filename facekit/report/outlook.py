@@ -14,9 +14,9 @@ OUTWARD, LEVEL = 0.4, 0.3  # radians of free view that are given up to look from
 
 
 def up_axis(item: Item, vertices: Floats) -> Floats:
-    """(3,) z in a medical image's frame. Otherwise scanners put y up, unless the scan is clearly longer along z."""
+    """(3,) z in a medical image's frame. Scanners put y or z up, so otherwise it is the longer of the two."""
     extent = np.ptp(vertices, axis=0)
-    return np.eye(3)[2 if item.extra.get("_space") or extent[2] > 1.1 * extent[1] else 1]
+    return np.eye(3)[2 if item.extra.get("_space") or extent[2] > extent[1] else 1]
 
 
 def facing(vertices: Floats, spot: Floats, up: Floats) -> Floats:

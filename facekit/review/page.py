@@ -12,12 +12,13 @@ from nicegui.events import GenericEventArguments
 from numpy.typing import NDArray
 
 from facekit.io.label_formats.format import box_of
+from facekit.io.runs.result import findings
 from facekit.labels import STATUS_NAMES, LabelSet, Status
 from facekit.labels.classes import class_of, class_title
 from facekit.report.wording import counted, item_name, landmark_name
 from facekit.review.layout import QUEUE_ROWS, Layout
 from facekit.review.media import Media, load_media
-from facekit.review.queue import Entry, Filter
+from facekit.review.queue import TO_CHECK, Entry, Filter
 from facekit.review.session import Session
 from facekit.review.tab import DONE, KEYS, Tab
 
@@ -191,7 +192,7 @@ class Page:
                 "Reason": session.queue.reason(row, column),
                 "Suggestion": gaps.get("suggested"),
                 "Original": gaps.get("original") if labels.placed[row, column] else None,
-                "90% radius": session.length(radius) if radius > 0 else None,
+                "90% radius": session.length(radius) if radius > 0 and "suggested" not in extras else None,
             }
         layout.list_facts(facts)
 
@@ -201,16 +202,13 @@ class Page:
             return "No point is left here."
         if self.session.reviewed.base.ranking is None or self.tab.filter != Filter():
             return f"{counted(waiting, 'point')}, most doubtful first"
-        counts = self.session.counts()
-        wrong = counts["suspects"] - counts["repaired"]
-        others = {"repaired": "moved by the job", "kept": "unusual", "unchecked": "not checked"}
-        listed = "".join(f"; {counts[name]:,} {what}" for name, what in others.items() if counts[name])
-        return f"{wrong:,} of {counted(waiting, 'point')} look{'s' * (wrong == 1)} wrong{listed}"
+        return "; ".join(findings(self.session.counts()))
 
     def and_others(self, entry: Entry) -> str:
         """An entry's landmark, and how many more of its item need a look."""
-        pressing = self.session.queue.pressing(entry.row)
-        more = pressing.sum() - pressing[entry.column] if self.tab.filter == Filter() else entry.count - 1
+        pressing, chosen = self.session.queue.pressing(entry.row), self.tab.filter
+        all_points = (chosen.status, chosen.landmark, chosen.reason) == (TO_CHECK, None, None)
+        more = pressing.sum() - pressing[entry.column] if all_points else entry.count - 1
         return landmark_name(self.labels.scheme.names[entry.column]) + f" +{more}" * bool(more)
 
     def brief(self, entry: Entry) -> str:

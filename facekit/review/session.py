@@ -15,6 +15,7 @@ from facekit.io.run_folder import as_the_job_left, read_written
 from facekit.io.runs.decisions import Decision, Point, append_log, as_one_action, read_log
 from facekit.io.runs.result import Result
 from facekit.io.runs.reviewed import Reviewed
+from facekit.io.runs.rows import selected
 from facekit.io.runs.unreviewed import UNREVIEWED
 from facekit.judge.reasons import Reason
 from facekit.labels import LabelSet
@@ -87,7 +88,9 @@ class Session:
         return [other for other in objects.finder.beside(row) if not objects.is_deleted(other)]
 
     def counts(self) -> dict[str, Any]:
-        return replace(self.reviewed.base, labels=self.labels).counts()
+        """Those of the result, which is copied only if an object is deleted."""
+        result = replace(self.reviewed.base, labels=self.labels)
+        return (selected(result, self.reviewed.remaining()) if self.reviewed.objects.deleted else result).counts()
 
     def length(self, value: float) -> str:
         return number(value) + self.unit

@@ -55,7 +55,7 @@ def test_all_suggestions_are_seen_together_and_then_accepted_and_undone_at_once(
     tab.locator(".key-shift-a").click()
     accepted = person.saved()
     np.testing.assert_array_equal([one.position for one in accepted], person.result.ranking.suggested[0, :5])
-    expect(tab.locator(".waiting")).to_contain_text("1 of ")
+    expect(tab.locator(".waiting")).to_have_text("1 of 42 checked labels looks wrong")
     person.press("u")
     assert [one.undoes for one in person.saved()] == [one.id for one in accepted]
 
@@ -84,6 +84,7 @@ def test_an_object_is_deleted_and_one_of_another_class_is_drawn_and_clicked(pers
     tab, count = person.tab, len(person.result.labels)
     tab.locator(".key-d").dblclick(delay=60)
     assert named(person.saved()) == [("delete", "6", "")]
+    expect(tab.locator(".waiting")).to_have_text("5 of 39 checked labels look wrong")
     person.search("5")
     ready(tab, 4)
     expect(tab.locator(".live .box")).to_have_count(2)

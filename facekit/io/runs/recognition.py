@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from facekit.io.runs.decisions import Decision, Point
@@ -99,8 +100,14 @@ def digest(path: Path | None) -> str:
     """Of a file's length and its two ends, which is quick on any scan; empty where there is no file to read."""
     if path is None or not path.is_file() or not os.access(path, os.R_OK):
         return ""
+    stat = path.stat()
+    return _digest(path, stat.st_size, stat.st_mtime_ns)
+
+
+@lru_cache(maxsize=64)
+def _digest(path: Path, length: int, _written: int) -> str:
     with path.open("rb") as file:
-        head, length = file.read(DIGESTED_BYTES), file.seek(0, os.SEEK_END)
+        head = file.read(DIGESTED_BYTES)
         file.seek(max(length - DIGESTED_BYTES, 0))
         return hashlib.sha256(head + file.read() + str(length).encode()).hexdigest()[:16]
 

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +32,12 @@ class Suspects:
     score: NDArray[np.float64]
     reason: NDArray[np.object_]
     suggested: NDArray[np.float64]
+
+    def select(self, rows: Sequence[int]) -> Suspects:
+        """Some of the rows. The masks come along, since they are slow to work out again."""
+        part = Suspects(self.score[rows], self.reason[rows], self.suggested[rows])
+        vars(part).update({name: values[rows] for name, values in vars(self).items() if name not in vars(part)})
+        return part
 
     @cached_property
     def unchecked(self) -> NDArray[np.bool_]:
@@ -97,6 +103,7 @@ class Result:
         counts: dict[str, Any] = {"points": self.labels.count_statuses()}
         if self.ranking is not None:
             masks = {"suspects": self._undecided("wrong"), "repaired": self.repaired}
+            masks |= {"checked": self.ranking.checked}
             masks |= {kind: self._undecided(kind) for kind in ("kept", "unchecked")}
             counts |= {name: int(mask.sum()) for name, mask in masks.items()}
         return counts
@@ -115,36 +122,38 @@ class Result:
         if self.summary.get("settings", {}).get("anonymous"):
             lines.append("Only report.html is anonymous: the folder's other files hold names, paths and faces.")
         lines.append(f"To go through the most doubtful points: facekit review {quoted(self.folder)}")
-        findings = self._findings(counts)
+        found = [*findings(counts), *self._reviewed(counts)]
         if flagged := len(self.summary["flagged"]):
-            findings.append(f"{_counted(flagged, 'item is', 'items are')} flagged as a whole")
-        return "\n".join([*lines, f"{'; '.join(findings)}. Open {self.folder / 'report.html'}"])
+            found.append(f"{_counted(flagged, 'item is', 'items are')} flagged as a whole")
+        return "\n".join([*lines, f"{'; '.join(found)}. Open {self.folder / 'report.html'}"])
 
-    def _findings(self, counts: Mapping[str, Any]) -> list[str]:
-        decided = counts["points"]["reviewed"]
-        reviewed = [f"{_counted(decided, 'point was', 'points were')} reviewed"] if decided else []
-        for what in ("added", "deleted"):
-            if count := self.summary.get("review", {}).get(what):
-                reviewed.append(f"{_counted(count, 'object')} {_was(count)} {what}")
-        if self.ranking is None:
-            return [f"{_counted(counts['points']['estimated'], 'point is', 'points are')} estimated", *reviewed]
-        checked = int(self.ranking.checked.sum())
-        if not checked:
-            return [f"None of the {_counted(int(self.ranking.unchecked.sum()), 'label')} could be checked", *reviewed]
-        wrong, of = counts["suspects"] - counts["repaired"], _counted(checked, "checked label")
-        findings = [f"{wrong:,} of {of} look{'s' * (wrong == 1)} wrong"]
-        if counts["repaired"]:
-            findings = [f"{counts['repaired']:,} of {of} looked wrong and {_was(counts['repaired'])} moved"]
-            findings += [f"{_counted(wrong, 'more looks', 'more look')} wrong"] * bool(wrong)
-        if kept := counts["kept"]:
-            findings.append(f"{_counted(kept, 'unusual one is', 'unusual ones are')} listed for a person")
-        if unchecked := counts["unchecked"]:
-            findings.append(f"{_counted(unchecked, 'label')} {_was(unchecked)} not checked")
-        return findings + reviewed
+    def _reviewed(self, counts: Mapping[str, Any]) -> list[str]:
+        review = self.summary.get("review", {})
+        done = [(counts["points"]["reviewed"], "point", "reviewed")]
+        done += [(review.get(what), "object", what) for what in ("added", "deleted")]
+        return [f"{_counted(count, noun)} {_was(count)} {what}" for count, noun, what in done if count]
 
     def _undecided(self, kind: str) -> NDArray[np.bool_]:
         """(N, L) a mask of `ranking`, without the points that a person has decided."""
         return (self.labels.status < Status.REVIEWED) & (self.ranking is not None and getattr(self.ranking, kind))
+
+
+def findings(counts: Mapping[str, Any]) -> list[str]:
+    """`Result.counts` in words, for the terminal and the review page."""
+    if "checked" not in counts:
+        return [f"{_counted(counts['points']['estimated'], 'point is', 'points are')} estimated"]
+    if not counts["checked"]:
+        return [f"None of the {_counted(counts['unchecked'], 'label')} could be checked"]
+    wrong, of = counts["suspects"] - counts["repaired"], _counted(counts["checked"], "checked label")
+    found = [f"{wrong:,} of {of} look{'s' * (wrong == 1)} wrong"]
+    if counts["repaired"]:
+        found = [f"{counts['repaired']:,} of {of} looked wrong and {_was(counts['repaired'])} moved"]
+        found += [f"{_counted(wrong, 'more looks', 'more look')} wrong"] * bool(wrong)
+    if kept := counts["kept"]:
+        found.append(f"{_counted(kept, 'unusual one is', 'unusual ones are')} listed for a person")
+    if unchecked := counts["unchecked"]:
+        found.append(f"{_counted(unchecked, 'label')} {_was(unchecked)} not checked")
+    return found
 
 
 def quoted(path: Path) -> str:

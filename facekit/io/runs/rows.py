@@ -13,7 +13,7 @@ ARRAYS = ("points", "visibility", "status", "radius90")
 
 
 def selected(result: Result, rows: Sequence[int]) -> Result:
-    ranking = result.ranking and Suspects(*(values[rows] for values in _arrays(result.ranking)))
+    ranking = result.ranking and result.ranking.select(rows)
     return replace(result, labels=result.labels.select(rows), old_points=result.old_points[rows], ranking=ranking)
 
 
