@@ -1,8 +1,6 @@
 """The same as `facekit evaluate`: python evaluate.py --config configs/quick.yaml"""
 
-import sys
-
-from facekit.cli.main import main
+from facekit.cli.main import script
 
 if __name__ == "__main__":
-    sys.exit(main(command="evaluate"))
+    script("evaluate")

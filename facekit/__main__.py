@@ -1,5 +1,5 @@
 """`python -m facekit`."""
 
-from facekit.cli.main import main
+from facekit.cli.main import script
 
-raise SystemExit(main())
+script()

@@ -5,9 +5,10 @@ import errno
 import sys
 from collections.abc import Sequence
 from pkgutil import resolve_name
+from typing import NoReturn
 
 from facekit import __version__
-from facekit.cli.process import Terminated, own_process
+from facekit.cli.process import Terminated, exit_after, own_process
 from facekit.errors import InputError
 from facekit.options.configs import with_shipped_configs
 from facekit.options.plain import normalised
@@ -25,6 +26,11 @@ COMMANDS = {
 }
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 GOES_ON = "The same command goes on from here."
+
+
+def script(command: str = "") -> NoReturn:
+    """Run the process's own command, and end the process."""
+    exit_after(lambda: main(command=command))
 
 
 def main(argv: Sequence[str] | None = None, command: str = "") -> int:

@@ -1,11 +1,14 @@
 """What the command does to its own process, and a library must not do to its caller's."""
 
+import atexit
 import ctypes
 import gc
 import io
+import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from typing import NoReturn
 
 # glibc's mallopt: blocks up to 32 MB, its most, come from the heap, and 256 MB of the heap may lie free.
@@ -37,3 +40,21 @@ def own_process() -> None:
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         for setting in MALLOC.values():
             mallopt(*setting)
+
+
+def exit_after(work: Callable[[], int]) -> NoReturn:
+    """Exit with the code that `work` returns, and skip the seconds in which Python would free torch's objects.
+
+    Threads are still joined, and the exit handlers that `work` registers still run, since the first one runs last.
+    """
+    code: int | None = None
+
+    @atexit.register
+    def leave() -> None:
+        if code is not None:
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            os._exit(code)
+
+    code = work()
+    sys.exit(code)

@@ -2,6 +2,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from facekit.synthetic import write_scans
 
 
@@ -16,6 +18,25 @@ raise SystemExit(main())
 """
     ended = subprocess.run([sys.executable, "-c", script, "convert", "--help"], capture_output=True, text=True)
     assert (ended.returncode, ended.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(("ending", "code"), [("return 0", 0), ("return 143", 143), ("raise KeyError", 1)])
+def test_a_quick_exit_loses_no_output_thread_or_handler(ending, code, tmp_path):
+    script = f"""
+import atexit, tempfile, threading
+from facekit.cli.process import exit_after
+def work():
+    global folder
+    folder = tempfile.TemporaryDirectory(dir={str(tmp_path)!r})
+    atexit.register(print, "handler", end="")
+    threading.Thread(target=lambda: threading.main_thread().join() or print("thread")).start()
+    print("result")
+    {ending}
+exit_after(work)
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout) == (code, "result\nthread\nhandler")
+    assert not list(tmp_path.iterdir())
 
 
 def test_an_audit_of_labels_alone_imports_no_lightning(tmp_path):
