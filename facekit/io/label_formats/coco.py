@@ -242,7 +242,7 @@ def _images(labels: LabelSet, writing: Writing) -> tuple[list[dict[str, Any]], d
         image = {"id": None, "file_name": writing.link(item), "width": width, "height": height}
         images.append(image | item.extra.get("_image", {}) | ({"frame": "stored"} if item.stored_frame else {}))
     for image in image_records(labels):
-        path = Path(image["file_name"])
+        path = Path(str(image["file_name"]))
         images.append(image | {"file_name": relative(path, writing.home) if path.is_absolute() else path.as_posix()})
     if len({image["id"] for image in images} - {None}) < len(images):
         images = [image | {"id": number} for number, image in enumerate(images, 1)]

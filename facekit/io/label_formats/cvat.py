@@ -141,7 +141,7 @@ def _write(labels: LabelSet, writing: Writing) -> None:
     root = Element("annotations")
     SubElement(root, "version").text = "1.1"
     listed = SubElement(SubElement(SubElement(root, "meta"), "task"), "labels")
-    shapes = {}
+    shapes: dict[int, list[Element]] = {}
     for part in split_classes(labels, crowds=True):
         own, kind = part.labels, part.labels.object_classes[0]
         title, drawing = class_title(kind), kind.extra.get("cvat", {})

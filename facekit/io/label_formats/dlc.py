@@ -124,7 +124,8 @@ def read_table(path: Path, reading: Reading) -> Table:
             raise InputError(f"has two columns for {axis} of {part}. Remove one.")
     if lacking := [part for parts in columns.values() for part, own in parts.items() if not {"x", "y"} <= set(own)]:
         raise InputError(f"needs a column for each of x and y, and lacks one for {few(lacking)}.")
-    table, seen = Table(header["scorer"][coords[0][0]], columns, []), {}
+    table = Table(header["scorer"][coords[0][0]], columns, [])
+    seen: dict[PurePosixPath, int] = {}
     for line, row in rows[len(header) :]:
         photo = PurePosixPath(*(cell.replace("\\", "/") for cell in row[: coords[0][0]]))
         if len(row) <= coords[-1][0] and line == rows[-1][0] and not text.endswith("\n"):
@@ -157,7 +158,8 @@ def _video(item: Item) -> str:
 
 def _individuals(labels: LabelSet, photos: Sequence[list[int]]) -> dict[int, str]:
     """Each row's individual: its own, or else its class and a count on its photo."""
-    titles, names = {kind.name: class_title(kind) for kind in labels.object_classes}, {}
+    titles = {kind.name: class_title(kind) for kind in labels.object_classes}
+    names: dict[int, str] = {}
     for rows in photos:
         wanted, counts = [], Counter[str]()
         for item in (labels.items[row] for row in rows):

@@ -227,7 +227,7 @@ def _media(others: dict[str, list[str]], dimension: int) -> list[str] | None:
     """The cells of a column that names photos or scans. facekit's own column is taken out, since exports renew it."""
     for name, cells in others.items():
         if plain_heading(name) in _MEDIA[dimension] and all(media_stem(c, dimension) != c for c in set(cells) - {""}):
-            return others.pop(name) if name == _MEDIA[dimension][0] else cells
+            return others.pop(name) if plain_heading(name) == _MEDIA[dimension][0] else cells
     return None
 
 

@@ -44,7 +44,7 @@ def _read(path: Path, reading: Reading) -> Iterator[Markup]:
                 found.append(markup)
             for markup in found or ([empty_photo(photo.name, background=True)] if photo else []):
                 markup.file, markup.found = file, None if reading.options.media else photo
-                markup.media, markup.fields = photo and photo.name, {"split": split} if split else {}
+                markup.media, markup.fields = photo.name if photo else None, {"split": split} if split else {}
                 markups.append(markup)
     flags = [markup.visibility for markup in markups if markup.status is None and markup.visibility is not None]
     if not reading.carried and not any(Visibility.VISIBLE in own for own in flags):
@@ -72,7 +72,7 @@ def _point_names(
     """A class's landmarks. All rows are as long as those of the largest class, so the last ones may be padding."""
     stated = record.get("kpt_names") or {}
     names = stated.get(str(number), stated.get(title)) if isinstance(stated, dict) else stated
-    used = np.flatnonzero(np.isfinite([markup.points[:, 0] for markup in markups]).any(0))
+    used = np.flatnonzero(np.isfinite(np.array([markup.points[:, 0] for markup in markups])).any(0))
     if isinstance(names, list) and len(names) <= total:
         uses, needed = Counter(names), used.max(initial=-1) + 1
         own = max((at + 1 for at, name in enumerate(names) if name and uses[name] == 1), default=0)

@@ -108,7 +108,7 @@ def _low_bytes(image: Image) -> list:
 
 def _eight_bits(values: NDArray[np.float32]) -> NDArray[np.uint8]:
     """White is the top of the bits in use, since cameras store 10, 12 or 14 bits in files of 16."""
-    values = values - min(values.min(), 0)
+    values = values - min(float(values.min()), 0.0)
     white = 1 if values.max() <= 1 else max(2 ** int(values.max()).bit_length() - 1, 255)
     return (values * (255 / white)).round().clip(0, 255).astype(np.uint8)
 

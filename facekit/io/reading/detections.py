@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from facekit.errors import InputError
 from facekit.io.label_formats import dlc, yolo
@@ -31,7 +31,7 @@ class Detection(NamedTuple):
     photo: str
     kind: ObjectClass
     points: NDArray[np.float64]
-    confidence: Sequence[float | None]
+    confidence: ArrayLike
     score: float = np.nan
     origin: str = ""
 
@@ -120,9 +120,9 @@ def _yolo_rows(files: Sequence[Path], labels: LabelSet, reading: Reading) -> Ite
     classes = _classes(labels, {number for _, number, _ in rows}, 0, False)
     for item, number, markup in rows:
         if kind := classes.get(number):
-            own, confidence = len(kind.scheme), markup.point_extra.get("confidence", [None] * total)
-            score = markup.extra.get("box_confidence", np.nan)
-            yield Detection(photo_of(item), kind, markup.points[:own] * item.size, confidence[:own], score, "corner")
+            own, confidence = len(kind.scheme), markup.point_extra.get("confidence", [np.nan] * total)
+            points, score = markup.points[:own] * np.array(item.size), markup.extra.get("box_confidence", np.nan)
+            yield Detection(photo_of(item), kind, points, confidence[:own], score, "corner")
 
 
 def _dlc_tables(files: Sequence[Path], labels: LabelSet, reading: Reading) -> Iterator[Detection]:
@@ -177,5 +177,5 @@ def _as_set(found: Sequence[Detection], path: Path) -> LabelSet:
         points[row, own], confidence[row, own] = one.points, one.confidence
         extra = {"_media": one.photo, "_origin": one.origin, "box_confidence": one.score}
         items.append(Item(str(row), extra=extra, object_class=one.kind.name))
-    fields = {"point_extra": {"confidence": confidence}, "origin": path, "classes": classes}
+    fields: dict[str, Any] = {"point_extra": {"confidence": confidence}, "origin": path, "classes": classes}
     return LabelSet.build(scheme, items, points, status=Status.ESTIMATED, **fields)
