@@ -23,6 +23,7 @@ SAVED = {
     "headings": CLEAN.replace("scan,subject,landmark,x,y,z", "Specimen, Subject ,LANDMARK,X (mm),Y (mm),Z (mm)"),
     "a name in capitals": CLEAN.replace("b,n", "b,N"),
     "units and totals": CLEAN.replace("z\n", "z\n,,,mm,mm,mm\n") + "Total,,,12.5,11,1250\n",
+    "dashes for units": CLEAN.replace("z\n", "z\n-,,,-,-,-\n"),
     "NA": CLEAN.replace(",,,", ",NA,NA,NA"),
     "wide": "id,subject,n_x,n_y,n_z,sn.X,sn.Y,sn.Z\n007,NA,1.5,-2.25,1234.5,4,5.125,6\n8,b,7,8,9.5,,,\n",
 }
@@ -141,6 +142,11 @@ def test_a_decimal_comma_in_every_row_is_not_taken_for_row_names(tmp_path):
     (tmp_path / "a.csv").write_text("id,n_x,n_y\na,1,5,2\nb,3,5,4\n")
     with pytest.raises(InputError, match="line 2: has 4 cells"):
         read(tmp_path / "a.csv")
+
+
+def test_the_column_of_photos_is_known_in_any_letter_case(tmp_path):
+    (tmp_path / "a.csv").write_text("ID,PHOTO,n_x,n_y,m_x,m_y\n1,a.jpg,1,2,3,4\n")
+    assert read(tmp_path / "a.csv").items[0].extra == {"_media": "a.jpg"}
 
 
 def test_the_table_of_one_item_may_have_units_and_totals(tmp_path):

@@ -171,7 +171,7 @@ def _is_remark(row: list[str], layout: Layout, first: bool, last: bool) -> bool:
     named = not of_one_item and "landmark" in layout.known and any(row[layout.known["landmark"] :][:1])
     lone = not any(row[1:]) and (len(row) == 1 or layout.known.get("landmark", 0) > 0)
     lone &= not (of_one_item and row[0][:1].isalnum())  # A landmark's name alone is a missing point.
-    units = first and not any(row[key:][:1]) and not any(re.search(r"\d", cell) for cell in row)
+    units = first and not "".join(row[key:][:1]).strip("-") and not any(re.search(r"\d", cell) for cell in row)
     return lone or units or (last and row[0].lower().rstrip(":") in _TOTALS and not named)
 
 
