@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from facekit.errors import InputError
+from facekit.io.label_formats.format import few
 from facekit.io.runs.result import Result
 from facekit.jobs.class_jobs import ClassJob, class_of
 from facekit.jobs.inputs import as_own_source
@@ -14,14 +15,14 @@ from facekit.jobs.learning import locator_for
 from facekit.jobs.publishing import Outcome, publish
 from facekit.jobs.spread import rounded, spread
 from facekit.labels import LabelSet, ObjectClass, Scheme, Status, Visibility
-from facekit.labels.classes import with_class_name
+from facekit.labels.classes import class_title, split_classes, with_class_name
 from facekit.locator.results import Estimate
 from facekit.options.jobs import TransferOptions
 
 
 def run(options: TransferOptions) -> Result:
     with open_job("transfer", options.target, options.out, options) as job:
-        return publish(job, each_class(job, lambda one: transfer(one, options)))
+        return publish(job, _with_word_on_bare_classes(each_class(job, lambda one: transfer(one, options))))
 
 
 def transfer(job: ClassJob, options: TransferOptions) -> Outcome:
@@ -32,6 +33,15 @@ def transfer(job: ClassJob, options: TransferOptions) -> Outcome:
     with job.run.timed("locate"):
         estimate = spread(locator.locate(target.keep(target.known), job.runtime), job.data.readable)
     return Outcome(fill(_described(job.data.labels, class_of(locator)), estimate), estimate, locator)
+
+
+def _with_word_on_bare_classes(outcome: Outcome) -> Outcome:
+    """A class that a source spells differently would else go without landmarks unnoticed."""
+    kinds = (part.labels.object_classes[0] for part in split_classes(outcome.labels) if not len(part.labels.scheme))
+    if not (bare := few(map(class_title, kinds))):
+        return outcome
+    warnings = (*outcome.findings.warnings, f"These classes got no landmarks, since none were learnt for them: {bare}.")
+    return replace(outcome, findings=replace(outcome.findings, warnings=warnings))
 
 
 def _described(target: LabelSet, learnt: ObjectClass) -> LabelSet:

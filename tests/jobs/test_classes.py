@@ -104,7 +104,8 @@ def test_a_transfer_gives_each_class_its_own_landmarks_and_crowds_none(transferr
         ("car", (), []),
     ]
     assert (labels.status == Status.ESTIMATED).sum(1).tolist() == [5, 3, 0, 0, 5, 3, 0]
-    assert not (labels.status == Status.MISSING).any() and not any("car" in w for w in labels.warnings)
+    assert not (labels.status == Status.MISSING).any()
+    assert any(warning.endswith("none were learnt for them: car.") for warning in transferred[1].summary["warnings"])
     for own in (parts(labels)["cat"], parts(labels)["paw"]):
         left, top, width, height = own.items[0].box
         assert (np.abs(own.points.mean(1) - (left + width / 2, top + height / 2)) < (width / 2, height / 2)).all()
@@ -117,6 +118,21 @@ def test_one_model_holds_every_class(transferred, tmp_path):
     assert again.labels.object_classes == first.labels.object_classes
     with pytest.raises(InputError, match=r"landmarks for the classes cat, paw, but .* no named class"):
         facekit.transfer(target.with_name("images"), tmp_path / "no", model=first.folder / "model.ckpt", boxes="photo")
+
+
+def test_scans_of_two_classes_may_share_the_names_of_their_points(tmp_path):
+    rng = np.random.default_rng(0)
+    points = rng.uniform(0, 50, (2, 1, 6, 3)) + rng.normal(0, 0.2, (2, 15, 6, 3))
+    points[1, 3, 4] += 8
+    rows = [
+        f"{kind}{row},{kind},p{column}," + ",".join(map(str, points[at, row, column]))
+        for at, kind in enumerate(("skull", "jaw"))
+        for row, column in np.ndindex(15, 6)
+    ]
+    (tmp_path / "a.csv").write_text("\n".join(["scan,object_class,landmark,x,y,z", *rows]))
+    result = facekit.audit(tmp_path / "a.csv", tmp_path / "run")
+    assert np.argwhere(result.ranking.wrong).tolist() == [[18, 4]]
+    assert [kind.name for kind in read(tmp_path / "run").object_classes] == ["skull", "jaw"]
 
 
 def test_train_takes_one_class(tmp_path, capsys):
