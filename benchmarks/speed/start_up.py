@@ -1,5 +1,6 @@
 """What a command costs before and after its real work."""
 
+import shutil
 import sys
 from collections.abc import Iterator
 
@@ -27,12 +28,17 @@ def rows(bench: Bench) -> Iterator[Row]:
         yield Row(work, facekit(*words, repeats=repeats))
     yield Row("`import facekit`", command(sys.executable, "-c", "import facekit", repeats=repeats))
 
-    lightning = command(sys.executable, "-c", "import lightning", repeats=slow_repeats)
-    note = "Nearly all of it is fixed cost."
-    jobs = {"audit": (scans.labels,), "transfer": (scans.scans, "--source", scans.labels)}
-    for job, words in jobs.items():
-        whole = facekit(job, *words, *out(job), repeats=slow_repeats)
-        yield Row(f"`{job}` of 3 small scans, the whole command", whole, "`import lightning` alone", lightning, note)
+    for library in ("torch", "lightning"):
+        yield Row(f"`import {library}`", command(sys.executable, "-c", f"import {library}", repeats=slow_repeats))
+    alone = write_scans(bench.scratch / "alone", subjects=6, replicates=1, pitch=4.0)
+    shutil.rmtree(alone.scans)
+    slow = {
+        "`audit` of 6 items' labels alone": ("audit", alone.labels, *out("alone")),
+        "`audit` of 3 small scans": ("audit", scans.labels, *out("audit")),
+        "`transfer` of 3 small scans": ("transfer", scans.scans, "--source", scans.labels, *out("transfer")),
+    }
+    for work, words in slow.items():
+        yield Row(work, facekit(*words, repeats=slow_repeats))
     call = "import facekit, sys; facekit.audit(*sys.argv[1:], overwrite=True)"
     from_python = command(sys.executable, "-c", call, scans.labels, bench.scratch / "out-python", repeats=slow_repeats)
-    yield Row("The same `audit` from Python", from_python, note="A library call leaves its caller's imports alone.")
+    yield Row("`facekit.audit` of 3 small scans, from Python", from_python)
