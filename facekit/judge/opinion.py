@@ -35,6 +35,7 @@ class Opinion:
     Attributes:
         labels: (N, L, D) with the faults of whole items and of parts undone.
         residuals, sound: The estimates of those, and how sound labels lie around them.
+        slip: (N, L) the weight that the posterior gives to a slip. It can be high where the reason is no fault.
         repaired: (N, L, D) where each label goes if it is wrong.
         best: (N, L, D) the posterior mean; the label where the locator cannot place the point.
         radius90, score, reason: (N, L) see `Verdict`. The radius is around `best`.
@@ -46,6 +47,7 @@ class Opinion:
     labels: Tensor
     residuals: Residuals
     sound: SoundLabels
+    slip: Tensor
     repaired: Tensor
     best: Tensor
     radius90: Tensor
@@ -137,6 +139,7 @@ def form_opinion(
         labels=labels,
         residuals=residuals,
         sound=sound,
+        slip=slip.where(~excused, 0),
         repaired=repaired,
         best=best.where(free[..., None], labels),
         radius90=radius.where(score.isfinite(), torch.nan),

@@ -21,6 +21,7 @@ LENGTHS = (SLIP_LENGTH, 0.1)  # a set of precise labels can show that its slips 
 LEAST_DEVIATIONS = 3.0  # and its least scale in standard deviations of sound labels
 SLIP_TAILS = 2.0
 TAILS = (4.0, 6.0, 10.0, 40.0)
+FARTHEST = 10.0  # deviations from which sound labels grow rarer by a factor of e with each one, whatever the tails
 STEADINESS = (2.0, 8.0, 40.0)  # an item's hardness is drawn toward 1 as if by this many points
 HARDEST = 4.0  # more disagreement than this many times the usual variance is put down to the labels
 CAP = 6.0  # a point counts toward its item's hardness up to this many median squares
@@ -81,9 +82,8 @@ def slip_odds(gaps: Tensor, covariance: Tensor, evidence: Tensor) -> tuple[Tenso
     lengths = sorted({max(length, LEAST_DEVIATIONS * deviation) for length in LENGTHS})
     slipped = [slip_log_density(gaps.square().sum(-1), dimension, length) + evidence for length in lengths]
     hardnesses = [_hardness(squares, steadiness) for steadiness in STEADINESS]
-    # Covariances from few items are uncertain themselves, which makes any tail heavier.
-    items = max(int(seen.any(1).sum()) - 1, 1)
-    tails = [1 / (1 / own + 1 / items) if items < own else own for own in TAILS]
+    # Covariances from few items are uncertain themselves, which rules out light tails.
+    tails = [own for own in TAILS if own < max(int(seen.any(1).sum()), TAILS[1])]
     some = seen.flatten().nonzero()[:: int(seen.sum()) // MOST_POINTS + 1, 0]
 
     def fit(hardness: Tensor, tails: float, slipped: Tensor) -> _Fit:
@@ -99,7 +99,8 @@ def slip_odds(gaps: Tensor, covariance: Tensor, evidence: Tensor) -> tuple[Tenso
 
     best = max(starmap(fit, product(hardnesses, tails, slipped)), key=lambda fitted: fitted.likelihood)
     sound = SoundLabels(covariance * (best.scale * best.hardness)[..., None, None], best.tails)
-    return best.share.logit() + best.slipped - sound.log_density(gaps), sound
+    beyond = ((squares / (best.scale * best.hardness)).sqrt() - FARTHEST).clamp(min=0)
+    return best.share.logit() + best.slipped - sound.log_density(gaps) + beyond, sound
 
 
 class _Fit(NamedTuple):

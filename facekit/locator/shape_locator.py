@@ -25,21 +25,24 @@ USUAL_SIZES = 4.0  # the set's sizes reach this many robust deviations from thei
 def judge_with_shape(data: LabelSet, predictions: Sequence[Prediction] = (), policy: Policy = Policy()) -> Verdict:  # noqa: B008
     """Judge labels by the predictions, if there are any, and by the shapes of the set."""
     mirror = torch.from_numpy(mirror_order(data))
-    return judge(data, [*predictions, predict_from_shape(data, mirror, policy.seed, not predictions)], mirror, policy)
+    return judge(data, [*predictions, predict_from_shape(data, mirror, policy.seed, predictions)], mirror, policy)
 
 
-def predict_from_shape(labels: LabelSet, mirror: Tensor, seed: int = 0, alone: bool = True) -> Prediction:
+def predict_from_shape(
+    labels: LabelSet, mirror: Tensor, seed: int = 0, beside: Sequence[Prediction] = ()
+) -> Prediction:
     """Ask the other markups of a point's scan, its subject's other scans, and the shapes of other subjects.
 
     Args:
         mirror: (L,) each landmark's partner, or -1.
-        alone: There is no other prediction. Then all items are expected in one unit, which a photo or a scan that
-            confirms its labels would overrule.
+        beside: The other predictions. Only without any are all items expected in one unit, since a photo or a scan
+            shows its own. Beside a scan's, the judge weighs the other markups itself.
     """
     poses = find_poses(torch.from_numpy(labels.points), mirror)
     scans = numbered([item.id for item in labels.items])
     subjects = numbered([item.subject or (item.id,) for item in labels.items])
-    found = leave_one_out(poses, scans, subjects, torch.from_numpy(assign_folds(labels.items, FOLDS, seed)))
+    folds, alone = torch.from_numpy(assign_folds(labels.items, FOLDS, seed)), not beside
+    found = leave_one_out(poses, scans, subjects, folds, markups=not any(other.surface for other in beside))
     rotation, scale, shift = poses.pose
     unit = _other_units(scale, labels.dimension) if alone else torch.ones_like(scale)
     unchecked = int((found.offset[..., 0].isnan().numpy() & labels.placed).sum()) if alone else 0

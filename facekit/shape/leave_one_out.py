@@ -38,7 +38,7 @@ class LeaveOneOut(NamedTuple):
     repeated: bool
 
 
-def leave_one_out(poses: Poses, scans: Tensor, subjects: Tensor, folds: Tensor) -> LeaveOneOut:
+def leave_one_out(poses: Poses, scans: Tensor, subjects: Tensor, folds: Tensor, markups: bool = True) -> LeaveOneOut:
     """Predict every label without itself, in the frame of the mean shape.
 
     The shape model comes first, so that of two markups or replicates that disagree, the odd one loses its weight.
@@ -47,10 +47,14 @@ def leave_one_out(poses: Poses, scans: Tensor, subjects: Tensor, folds: Tensor) 
         scans: (N,) a number below N that is the same for markups of one scan.
         subjects: (N,) likewise for the scans of one subject.
         folds: (N,) with each subject in one fold.
+        markups: Whether the other markups of a scan take part.
     """
     by_shape = held_out(poses.shapes - poses.shape, poses.shape, folds, poses.mirror)
     joint = combine([by_shape], repeated=False)
-    has_replicates, has_markups = len(subjects.unique()) < len(scans.unique()), len(scans.unique()) < len(scans)
+    has_replicates, has_markups = (
+        len(subjects.unique()) < len(scans.unique()),
+        markups and len(scans.unique()) < len(scans),
+    )
     for _ in range(WEIGHING_ROUNDS if has_replicates or has_markups else 0):
         weights = trust(joint.squares.nan_to_num()) * poses.points[..., 0].isfinite()
         predictors = [by_shape]
