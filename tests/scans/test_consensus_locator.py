@@ -18,6 +18,7 @@ from facekit.labels.symmetry import mirror_order
 from facekit.locator.checkpoint import load_locator, save_locator
 from facekit.locator.runtime import Runtime
 from facekit.options.consensus import ConsensusSettings
+from facekit.scans.consensus.propagation import propagate_labels
 from facekit.scans.consensus_locator import LOST, UNMATCHED, ConsensusLocator
 from facekit.scans.specimens import heights
 from facekit.scans.surface import Surface
@@ -276,6 +277,18 @@ def test_estimates_that_miss_the_surface_are_flagged(unseen, locator):
     spoilt.bank_offsets[tip] += 0.15 * spoilt.bank_patches[-1, tip, 0, 3:6, 0]  # along the normal
     found = spoilt.locate(bare(unseen), Runtime())
     assert found.flags == {0: f"{UNMATCHED} prn"} and found.hidden.sum() == 1
+
+
+def test_a_point_far_from_every_atlas_is_flagged_and_wide_however_well_it_fits(locator, unseen, monkeypatch):
+    def slid(*arguments):
+        found = propagate_labels(*arguments)
+        found.displacement[unseen.scheme.index["pg"]] = 0.8
+        return found
+
+    monkeypatch.setattr("facekit.scans.consensus.registration.propagate_labels", slid)
+    found = locator.locate(bare(unseen), Runtime())
+    assert found.flags == {0: f"{UNMATCHED} pg"}
+    assert found.radius90[0, unseen.scheme.index["pg"]] > 0.8 * found.statistics["object_size"]
 
 
 def test_an_unusual_specimen_that_is_well_placed_is_not_flagged(data, tmp_path):

@@ -17,6 +17,7 @@ LEAST_ERROR = 0.005  # along each axis, in units of the object's size
 LONE_ERROR = 0.05  # of a single atlas, whose error no disagreement can show
 LOST_ERROR = 0.5
 UNUSUAL = 4.0  # times the reference misfit
+ASTRAY = 0.5  # a point this much farther from the atlases' places than its scan's others has slid, however it fits
 MISSING = 0.25  # of the reference amount of surface
 LOST_FIT = 0.15  # of the template's reference fit
 LOST_MISFIT = 4.5  # times the reference misfit if the template fits as usual, and down to half of that as it fits worse
@@ -60,8 +61,8 @@ class Confidence(NamedTuple):
         unseen: See `ReferenceStatistics`.
         unusual: (S, L) no atlas fits around the point.
         missing: (S, L) the scan has a hole there, or ends.
-        unmatched: (S, L) the landmark's surface is gone: the point hangs in a hole, or has slid to a place that fits
-            no atlas and where none has it.
+        unmatched: (S, L) the landmark's surface was not found: the point hangs in a hole, or has slid to a place
+            where no atlas has it.
         lost: (S,) the object was not found on the scan.
     """
 
@@ -86,9 +87,11 @@ def assess(found: Registration, reference: ReferenceStatistics, reference_fit: T
     overall, fit = _geometric_mean(ratios[..., :-1].flatten(1)), found.fit / reference_fit
     lost = found.ambiguous | missing.all(1) | (fit < LOST_FIT) | (overall > LOST_MISFIT * fit.clamp(0.5, 1))
     unusual = local > UNUSUAL
-    slid = unusual & (found.displacement > ELSEWHERE)
+    typical = found.displacement.where(found.atlases > 0, torch.nan).nanmedian(1, keepdim=True).values
+    slid = (found.atlases > 0) & (found.displacement > torch.where(unusual, ELSEWHERE, typical + ASTRAY))
     count = found.atlases.clamp(min=1)
     floor = LEAST_ERROR**2 + (LONE_ERROR / count).square() + LOST_ERROR**2 * lost[:, None]
+    floor = floor + found.displacement.where(slid, 0).square() / 3
     share = (FEW_ATLASES / count).clamp(min=AVERAGED)[..., None, None]
     covariance = share * found.covariance + floor[..., None, None] * torch.eye(3)
     return Confidence(
