@@ -12,7 +12,6 @@ from torch import Tensor
 
 from facekit.judge.judgement import form_opinions
 from facekit.judge.opinion import Opinion
-from facekit.judge.reasons import Reason
 from facekit.judge.verdict import Policy
 from facekit.labels import LabelSet, Scheme
 from facekit.labels.symmetry import mirror_order
@@ -159,7 +158,8 @@ def _bank(placed: Sequence[Placed], anchors: Tensor, labels: Tensor) -> Bank:
 
 def _corrected_bank(placed: Sequence[Placed], first: Tensor, judged: Opinion, checked: Tensor) -> Bank:
     """The bank around the corrected labels. Where those could not be `checked` (R, L), the first anchors stay."""
-    wrong = torch.from_numpy(np.isin(judged.reason, [Reason.SLIP, Reason.OFF_SURFACE]))
+    # The judge calls a label a slip only when it is fairly sure. A mean of labels is better off without any likely one.
+    wrong = ((judged.slip > 0.5) & ~(judged.surface.unusual | judged.surface.missing)) | judged.surface.off
     usable = (judged.radius90.isfinite() & judged.labels[..., 0].isfinite() & (judged.movable | ~wrong))[..., None]
     anchors = judged.best.float().where(usable, torch.nan).where(checked[..., None], first)
     anchors = anchors.where(anchors.isfinite().any(0), first)
