@@ -24,6 +24,7 @@ SLIP_FROM = 1.0  # the log odds from which a label is called a slip
 CERTAIN = 30.0  # the log likelihood ratio of a label that lies off the surface
 AGREEMENT = 0.5  # the weight of a second prediction that merely agrees with the first
 NOISY = 0.2  # an uncalibrated locator denoises only if this share of the disagreement is the labels' noise
+CAUTION = 3.0  # of two labels equally far from their posterior, the one whose posterior is wider is likelier wrong
 # Beside a label's expected error, its Mahalanobis and its plain distance order those that the posterior finds alike.
 DEVIATION, DISTANCE = 0.15, 0.2
 
@@ -115,7 +116,7 @@ def form_opinion(
 
     # The score is the label's expected error, in usual disagreements.
     usual = trace(comparison.covariance).where(prediction.seen, torch.nan).nanmedian().sqrt()
-    score = ((best - given).square().sum(-1) + trace(spread) + suspicion).sqrt() / usual
+    score = ((best - given).square().sum(-1) + CAUTION * trace(spread) + suspicion).sqrt() / usual
     score += DEVIATION * mahalanobis(gaps.nan_to_num(), sound.scale)[0].sqrt()
     score += DISTANCE * (given - comparison.points).norm(dim=-1) / usual
 
