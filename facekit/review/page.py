@@ -113,7 +113,7 @@ class Page:
             column,
             self.media(row),
             extras={kind: point.tolist() for kind, point in extras.items()},
-            offers={str(column): point.tolist() for column, point in moves.items()},
+            offers={str(column): point.tolist() for column, point in offers.items()},
             part=list(part),
             raters=[{"name": name, "point": point.tolist()} for name, point in others.items()],
             boxes=self.boxes(),
@@ -125,7 +125,7 @@ class Page:
         )
         layout.offer("shift+a", f"Accept all {len(offers)}" if len(offers) > 1 and column is not None else "")
         layout.offer("g", f"Accept these {len(part)}" if 1 < len(part) < len(offers) else "")
-        layout.offer("v", "Preview" if len(moves) > 1 else "")
+        layout.offer("v", "Preview" if len(offers) > 1 else "")
 
     def boxes(self) -> list[dict[str, Any]]:
         """Those of the photo's objects."""

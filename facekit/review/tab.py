@@ -66,9 +66,15 @@ class Tab:
 
     def command(self, key: str, seen: str, picked: int | None) -> None:
         if KEYS[key] == "go":
-            steps = {"n": self.skip, "p": self.back, ",": partial(self.step, -1), ".": partial(self.step, 1)}
-            switches = {"i": partial(self._switch, "stay"), "o": partial(self._switch, "raters")}
-            (steps | switches).get(key, self.undo)()
+            going: dict[str, Callable[[], None]] = {
+                "n": self.skip,
+                "p": self.back,
+                ",": partial(self.step, -1),
+                ".": partial(self.step, 1),
+                "i": partial(self._switch, "stay"),
+                "o": partial(self._switch, "raters"),
+            }
+            going.get(key, self.undo)()
         elif picked is not None and self._as_seen(seen, picked):
             deciding: dict[str, Callable[[int], None]] = {
                 "shift+a": lambda _: self._accept_together(self.session.offers(self.row)),

@@ -90,7 +90,8 @@ export default {
       return Object.fromEntries(extras.map(([kind, point]) => [kind, this.camera.project(point)]));
     },
     offers() {
-      return Object.entries(this.preview ? {} : this.view.offers).map(([column, point]) => {
+      const moves = ([column, point]) => distance(point, this.view.points[column]) > 0;
+      return Object.entries(this.preview ? {} : this.view.offers).filter(moves).map(([column, point]) => {
         const at = this.camera.project(point);
         return { at, path: arrowPath(this.marks[column].at, at, 5), part: this.view.part.includes(Number(column)) };
       });
@@ -114,7 +115,7 @@ export default {
       return Number(distance(this.ghost.position, this.ghost.from).toPrecision(3)) + this.view.unit;
     },
     note() {
-      const preview = this.preview && "The item with all its suggestions. Shift + A accepts them, and V goes back.";
+      const preview = this.preview && "Shift + A accepts the green points as they show here. V goes back.";
       const behind = this.editable && this.covered[this.view.column] && "The picked point lies behind the surface.";
       const drawing = this.drawing && "Drag a box around the missed object. Esc cancels.";
       const placing = this.view.placing && `Click ${this.focus.name}. X marks it absent, and N skips it.`;
@@ -234,6 +235,10 @@ export default {
       this.drawing = false;
       this.send("box", { box }, true);
     },
+    togglePreview() {
+      this.preview = !this.preview && Object.keys(this.view.offers).length > 0;
+      if (this.preview) this.aim(true);
+    },
     // While a box is drawn, the whole photo shows.
     toggleDrawing() {
       [this.drawing, this.preview] = [!this.drawing && Boolean(this.photo), false];
@@ -252,7 +257,7 @@ export default {
       this.hint = "";
     },
     command(key) {
-      if (key === "v") return (this.preview = !this.preview && Object.keys(this.view.offers).length > 0);
+      if (key === "v") return this.togglePreview();
       if (key === "b") return this.toggleDrawing();
       const kind = this.view.keys[key];
       if (this.drawing && kind !== "go") return;

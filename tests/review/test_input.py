@@ -73,10 +73,9 @@ def photos(context, photo_run):
 
 @pytest.fixture(scope="module")
 def scans(context, scan_run):
-    person = Person(context, *scan_run)
-    if not person.tab.evaluate("Boolean(document.createElement('canvas').getContext('webgl2'))"):
+    if not context.new_page().evaluate("Boolean(document.createElement('canvas').getContext('webgl2'))"):
         pytest.skip("This browser has no WebGL here.")
-    return person
+    return Person(context, *scan_run)
 
 
 def test_enter_does_not_repeat_a_clicked_button(photos):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,7 @@ def joined(result: Result, more: Result) -> Result:
 
 def joined_labels(labels: LabelSet, more: LabelSet) -> LabelSet:
     both = (labels, more)
-    arrays = {name: np.concatenate([getattr(one, name) for one in both]) for name in ARRAYS}
+    arrays: dict[str, Any] = {name: np.concatenate([getattr(one, name) for one in both]) for name in ARRAYS}
     columns = {
         name: np.concatenate([one.point_extra.get(name, np.full(one.status.shape, None)) for one in both])
         for name in {**labels.point_extra, **more.point_extra}

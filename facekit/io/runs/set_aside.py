@@ -32,7 +32,9 @@ def write_set_aside(base: Result, versions: Sequence[LabelSet], folder: Path) ->
     if own.ranking:
         numbers |= axes("job_suggested_", own.ranking.suggested) | {"job_score": own.ranking.score}
         columns["job_reason"] = own.ranking.reason
-    columns |= {name: np.where(np.isfinite(values), values.astype(object), None) for name, values in numbers.items()}
+    for name, values in numbers.items():
+        columns[name] = values.astype(object)
+        columns[name][~np.isfinite(values)] = None
     items = [
         replace(item, extra={**item.extra, "job_row": row, "job_notes": readers_notes(item)})
         for row, item in zip(rows, own.labels.items, strict=True)
