@@ -25,12 +25,12 @@ def oks_sigmas(parts: Sequence[tuple[LabelSet, Sequence[int]]], total: int) -> l
         parts: Each class's items, and the columns that its landmarks take.
     """
     sigmas = np.full(total, np.nan)
-    for measure in (_between_markups, _from_radii):
+    for measure, share in ((_between_markups, 0.5), (_from_radii, 0.9)):
         errors: list[list[float]] = [[] for _ in range(total)]
         for labels, columns in parts:
             for column, values in zip(columns, (measure(labels) / _sizes(labels)[:, None]).T, strict=True):
                 errors[column] += values[np.isfinite(values)].tolist()
-        found = [np.median(values) if len(values) >= LEAST_ITEMS else np.nan for values in errors]
+        found = [np.quantile(values, share) if len(values) >= LEAST_ITEMS else np.nan for values in errors]
         sigmas = np.where(np.isnan(sigmas), found, sigmas)
     typical = np.nanmedian(sigmas) if np.isfinite(sigmas).any() else USUAL
     return np.nan_to_num(sigmas, nan=typical).clip(max(LEAST, typical / 2)).round(4).tolist()
@@ -48,6 +48,8 @@ def _between_markups(labels: LabelSet) -> NDArray[np.float64]:
 
 
 def _from_radii(labels: LabelSet) -> NDArray[np.float64]:
+    """(N, L) values whose 90th percentile is the RMS error. The better an audit sees a label's own error, the more
+    its radius follows that error, so the median radius is too small."""
     return np.where(labels.known, labels.radius90, np.nan) / RADIUS90
 
 

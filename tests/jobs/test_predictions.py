@@ -13,6 +13,7 @@ from facekit.jobs.inputs import read_input
 from facekit.jobs.predictions import Predictions
 from facekit.labels import Item, LabelSet, Scheme
 from facekit.labels.classes import split_classes
+from facekit.labels.sigmas import oks_sigmas
 from facekit.options.export import ExportOptions
 from facekit.options.jobs import AuditOptions
 from tests.label_files import FACE, NAMES, coco_file, faces, flat, photo, zoo
@@ -90,6 +91,19 @@ def test_an_audit_by_a_detector_finds_the_slip_and_counts_the_miss(tmp_path, cro
     assert np.flatnonzero(result.ranking.wrong.any(1)).tolist() == [4] and result.ranking.score[4].argmax() == 2
     assert result.summary["method"] == "predictions" and not (tmp_path / "run/model.ckpt").exists()
     assert any("no prediction for 1 item" in warning for warning in result.summary["warnings"])
+
+
+def test_an_audit_gives_an_export_the_sigmas_of_the_labels_noise(tmp_path):
+    rng, deviations = np.random.default_rng(0), np.array([2, 2, 4, 2, 3])
+    truth = 4 * FACE + rng.normal(0, 6, (200, 5, 2))
+    labels = truth + rng.normal(size=truth.shape) * deviations[:, None]
+    objects = [{"image_id": at, "bbox": [50, 30, 150, 150], "keypoints": flat(one)} for at, one in enumerate(labels)]
+    path = coco_file(tmp_path / "a.json", [{"id": at, "file_name": f"{at}.jpg"} for at in range(200)], objects)
+    found = [[(one + rng.normal(0, 0.7, one.shape), 0.9)] for one in truth]
+    result = facekit.audit(
+        path, tmp_path / "run", predictions=results(tmp_path / "r.json", found, lambda at: {"image_id": at})
+    )
+    assert oks_sigmas([(result.labels, range(5))], 5) == pytest.approx(deviations * np.sqrt(2) / 150, rel=0.2)
 
 
 def test_labels_that_began_as_the_detectors_output_are_not_called_checked(tmp_path):
