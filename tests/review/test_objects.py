@@ -142,6 +142,12 @@ def test_later_runs_delete_a_twin_once_and_add_an_object_once(tmp_path):
     assert len(changed.labels) == 5 and "changed" in changed.summary["review"]["conflicts"][0]["cause"]
 
 
+def test_an_added_object_never_takes_the_id_of_one_that_an_earlier_run_lost(tmp_path):
+    session = Session(written(photo_audit(tmp_path)).folder)
+    session.delete(4)
+    assert Reviewed(session.snapshot(), read_log(session.folder)).draft_object(0, BOX, "").item == "6"
+
+
 def test_a_job_carries_them_and_they_can_still_be_undone(tmp_path):
     facekit.convert(written(photo_audit(tmp_path)).folder, tmp_path / "data", to="coco")
     labels = read_labels(tmp_path / "data")

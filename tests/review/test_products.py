@@ -48,6 +48,7 @@ def test_an_export_follows_the_review_until_someone_edits_it(run, capsys):
 
 
 def test_what_a_review_wrote_can_be_overwritten(run):
+    (run / "tps/analysis.R").write_text("mine")
     review(run, 30)
     again(run)
     assert not list(run.glob(".*"))

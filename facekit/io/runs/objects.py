@@ -30,6 +30,7 @@ class Objects:
         self.drawn: set[int] = set()
         self.strays: list[Conflict] = []
         self._rows: dict[tuple[str, ...], int | None] = {}
+        self._retired = {decision.item for decision in log}
         holding = {decision.id for decision in standing(log)}
         for decision in in_order(log):
             if decision.id in holding:
@@ -62,6 +63,10 @@ class Objects:
             row = self._draw(decision, self.finder.append(self._new_item(decision, self.finder.items[row])))
         self.held.setdefault(row, []).append(decision)
         return row
+
+    def new_id(self) -> str:
+        """Never that of an object which an earlier run lost, since the log still speaks of it."""
+        return self.finder.unused_id(retired=self._retired)
 
     def marked(self, decision: Decision, row: int) -> Decision:
         """A deletion, with what tells its object from the others of the photo."""

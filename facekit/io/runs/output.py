@@ -17,6 +17,7 @@ from facekit.io.runs.moving import refuse_obstacles, replace_result
 from facekit.io.runs.work_folder import DRAFTS, STAGES, SUMMARY, clear_work, drafting
 
 FORMAT_VERSION = 1
+SCRIPT = ".r"  # Nothing reads these as a part of an export, though a TPS export has one.
 SECONDS_FOR_THE_LOCK = 1
 SECONDS_FOR_GENERATING = 600
 
@@ -144,7 +145,7 @@ def _at_risk(listing: Listing, entry: str) -> list[str]:
     path = listing.folder / entry
     if path.is_symlink() or not path.is_dir():
         return [entry]
-    kinds = {PurePath(name).suffix.casefold() for name in listing.under([entry])}
+    kinds = {PurePath(name).suffix.casefold() for name in listing.under([entry])} - {SCRIPT}
     if path.suffix and not kinds:
         return [entry]
     inside = (PurePath(entry, name) for name in files_in(path))

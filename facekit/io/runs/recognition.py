@@ -54,9 +54,9 @@ class Finder:
         rows = self._by_media[media_name(item), item.rater, item.trial] if item.media else [row]
         return [other for other in rows if self.items[other].media == item.media]
 
-    def unused_id(self, wanted: str = "") -> str:
+    def unused_id(self, wanted: str = "", retired: Iterable[str] = ()) -> str:
         """`wanted` if no item has it. Otherwise the next number, as COCO needs, if the items are numbered."""
-        ids = {item.id for item in self.items}
+        ids = {*retired, *(item.id for item in self.items)}
         if wanted and wanted not in ids:
             return wanted
         if all(name.isdecimal() for name in ids):

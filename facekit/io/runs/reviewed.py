@@ -87,7 +87,7 @@ class Reviewed:
 
     def draft_object(self, beside: int, box: Point, object_class: str) -> Decision:
         """The decision that adds an object to the photo of another."""
-        marks, name = self.draft("absent", beside, None), self.objects.finder.unused_id()
+        marks, name = self.draft("absent", beside, None), self.objects.new_id()
         return replace(marks, action="add", item=name, box=box, object_class=object_class)
 
     def add(self, row: int, *decisions: Decision) -> int:
@@ -138,6 +138,9 @@ class Reviewed:
         }
         result = selected(replace(self.base, labels=labels, summary=summary), self.remaining())
         summary["counts"] = {**summary.get("counts", {}), "items": len(result.labels)}
+        if classes := summary.get("classes"):
+            sizes = Counter(item.object_class for item in result.labels.items if not item.crowd)
+            summary["classes"] = {name: entry | {"items": sizes[name]} for name, entry in classes.items()}
         return result.counted()
 
     def _settled_items(self) -> set[str]:
