@@ -150,11 +150,7 @@ def _condition(region: Region) -> Conditioned:
     points, roots = sample.calibrate(torch.ones_like(items.folds, dtype=torch.bool)).predict(items)
     misfit = torch.linalg.solve(roots, items.labels - points).norm(dim=-1).nanmean(1)
     core = misfit <= misfit.quantile(CORE)
-    calibration, rates, found = (
-        sample.calibrate(core),
-        runs.rates(torch.zeros(1, 1).long(), torch.zeros(1, 1).double()),
-        0,
-    )
+    calibration, rates, found = sample.calibrate(core), misfit.new_zeros(2, runs.total), 0
     for _ in range(MOST_ROUNDS):
         slips = _explain(calibration, sample, runs, rates)[0]
         usual = slips.misfit <= SOUND_MISFIT * slips.misfit[core].median()

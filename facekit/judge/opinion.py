@@ -84,9 +84,10 @@ def form_opinion(
     renamed = faults.wrong & ~copies & ~posed[:, None]
     gaps = (labels - prediction.points).where(~(copies | tangents.any(-1))[..., None], torch.nan)
     surface = examine_surface(prediction, data.items, gaps, renamed)
+    parts: dict[Reason, Tensor] = {}
     if prediction.calibrated:
         teaching = labels.where(~(surface.off | surface.missing | copies)[..., None], torch.nan)
-        joint, parts, residuals = None, {}, plain_residuals(teaching, prediction, data.items, tangents, mirror)
+        joint, residuals = None, plain_residuals(teaching, prediction, data.items, tangents, mirror)
     else:
         joint = condition(prediction, labels, folds, mirror)
         labels, parts = undo_runs(labels, joint, comparison, posed)

@@ -15,6 +15,7 @@ from facekit.ops.procrustes import fit_similarity
 from facekit.shape.covariances import clip_variances, mean_length, trace
 
 LEAST_ERROR = 0.05  # of a conditional residual's variance is always the locator's
+LEAST_VARIANCE = 1e-8  # a calibration on a handful of labels can explain them exactly
 
 
 class Residuals(NamedTuple):
@@ -43,7 +44,8 @@ def conditional_residuals(labels: Tensor, joint: Conditioned) -> Residuals:
     """For an uncalibrated locator, from labels (N, L, D) whose slipped runs are undone."""
     estimate = (labels - joint.residual).where((labels + joint.points).isfinite(), joint.points)
     total = joint.residual_covariance.where(labels[..., None].isfinite(), joint.covariance)
-    error = clip_variances(total - joint.noise, LEAST_ERROR * trace(total)[..., None] / labels.shape[-1])
+    least = (LEAST_ERROR * trace(total)[..., None] / labels.shape[-1]).clamp(min=LEAST_VARIANCE)
+    error = clip_variances(total - joint.noise, least)
     floor = RESOLUTION**2 / 8 * torch.eye(labels.shape[-1])
     noise = fit_noise(labels, estimate, error)._replace(covariance=joint.noise + floor)
     return Residuals(estimate, error, noise, float(joint.noise_share.median()))

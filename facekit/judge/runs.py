@@ -50,6 +50,10 @@ class Runs(NamedTuple):
             orders.append(torch.from_numpy(leaves_list(linkage(shape.numpy(), "single", optimal_ordering=True))).long())
         return Runs(torch.stack(orders), *torch.triu_indices(len(shape), len(shape)))
 
+    @property
+    def total(self) -> int:
+        return len(self.orders) * len(self.first)
+
     def members(self, runs: Tensor) -> Tensor:
         """(..., L) the landmarks of runs (...), by their numbers."""
         ranks, place = self.orders.argsort(1)[runs // len(self.first)], runs[..., None] % len(self.first)
@@ -68,7 +72,7 @@ class Runs(NamedTuple):
         slips, rates = (chances > 0.5).sum(1), []
         others = slips[:, None] > (chances > 0.5).long()
         for weights, items in ((chances, len(chances)), (chances * others, int((slips > 0).sum()))):
-            counts, own = chances.new_zeros(2, len(self.orders) * len(self.first))
+            counts, own = chances.new_zeros(2, self.total)
             counts.index_add_(0, tried.flatten(), weights.flatten())
             own.scatter_reduce_(0, tried.flatten(), weights.flatten(), "amax")  # no item vouches for itself
             rates.append((counts - own) / (items + PRIOR_ITEMS))

@@ -88,7 +88,7 @@ def test_each_object_gets_its_own_detection_or_none(tmp_path, crowded, writer):
 def test_an_audit_by_a_detector_finds_the_slip_and_counts_the_miss(tmp_path, crowded):
     labels, detections, _ = crowded
     result = facekit.audit(labels, tmp_path / "run", predictions=WRITERS["mmpose"](tmp_path, detections))
-    assert np.flatnonzero(result.ranking.wrong.any(1)).tolist() == [4] and result.ranking.score[4].argmax() == 2
+    assert np.argwhere(result.ranking.wrong).tolist() == [[4, 2]] and result.ranking.reason[4, 2] == "slip"
     assert result.summary["method"] == "predictions" and not (tmp_path / "run/model.ckpt").exists()
     assert any("no prediction for 1 item" in warning for warning in result.summary["warnings"])
 

@@ -14,6 +14,7 @@ from facekit.judge.reasons import FAULTS, Reason
 from facekit.judge.slip_odds import SoundLabels
 from facekit.judge.verdict import Policy
 from facekit.labels import Scheme
+from facekit.locator.file_locator import predict_from_file
 from facekit.locator.shape_locator import judge_with_shape
 from tests.predictions import as_set, normal, prediction_at
 
@@ -112,3 +113,12 @@ def test_denoising_treats_mirror_partners_alike():
     np.testing.assert_allclose(verdict.noise[:4], verdict.noise[4:], rtol=1e-3)
     sound = (verdict.reason == Reason.OK)[..., None]
     assert ((verdict.corrected != data.points) & sound).any((0, 2)).tolist() == [False, True, True, True] * 2
+
+
+@given(st.integers(0, 10**6), st.sampled_from([2, 3]), st.integers(2, 5))
+def test_a_detector_that_misses_some_points_blames_no_label(seed, dimension, landmarks):
+    rng, truth = np.random.default_rng(seed), objects(12, landmarks, dimension).numpy()
+    found = truth + rng.normal(0, 0.5, truth.shape)
+    found[rng.random(found.shape[:2]) < 0.3] = np.nan
+    verdict = judge_with_shape(as_set(truth), [predict_from_file(as_set(found))])
+    assert not np.isin(verdict.reason, FAULTS).any()
