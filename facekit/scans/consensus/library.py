@@ -18,8 +18,8 @@ from facekit.labels.symmetry import mirror_order
 from facekit.locator.runtime import Runtime
 from facekit.options.consensus import ConsensusSettings
 from facekit.scans.consensus.bank import Atlases, Bank, cut_anchored
-from facekit.scans.consensus.calibration import variance_factor
-from facekit.scans.consensus.confidence import ReferenceStatistics, assess
+from facekit.scans.consensus.calibration import PRIOR_FACTOR, variance_factor
+from facekit.scans.consensus.confidence import Confidence, ReferenceStatistics, assess
 from facekit.scans.consensus.prediction import as_prediction
 from facekit.scans.consensus.projection import unbiased_offsets
 from facekit.scans.consensus.propagation import AtlasSelection
@@ -100,6 +100,9 @@ def learn_library(
     found = compare(placed, _bank(placed, anchors, anchors), FIRST_SELECTION, "Comparing the scans")
     heights = torch.stack([one.heights.nanmedian(0).values for one in placed]).double()
     confidence = assess(found, ReferenceStatistics.of(found, heights), template.reference_fit)
+    # Where the estimates err more than usual, as among many species, their error must not pass for the labels' noise.
+    excess = _variance_factor(found.points, confidence, torch.stack([one.labels for one in placed])) / PRIOR_FACTOR
+    confidence = confidence._replace(covariance=excess.clamp(min=1) * confidence.covariance)
     prediction = as_prediction(found, confidence, heights, torch.arange(len(scheme)))
     labels = as_label_set(scheme, np.stack([one.labels for one in specimens]))
     _, (judged,) = form_opinions(labels, [prediction], template.mirror, Policy())
@@ -159,7 +162,7 @@ def _bank(placed: Sequence[Placed], anchors: Tensor, labels: Tensor) -> Bank:
 def _corrected_bank(placed: Sequence[Placed], first: Tensor, judged: Opinion, checked: Tensor) -> Bank:
     """The bank around the corrected labels. Where those could not be `checked` (R, L), the first anchors stay."""
     # The judge calls a label a slip only when it is fairly sure. A mean of labels is better off without any likely one.
-    wrong = ((judged.slip > 0.5) & ~(judged.surface.unusual | judged.surface.missing)) | judged.surface.off
+    wrong = (judged.slip > 0.5) | judged.surface.off
     usable = (judged.radius90.isfinite() & judged.labels[..., 0].isfinite() & (judged.movable | ~wrong))[..., None]
     anchors = judged.best.float().where(usable, torch.nan).where(checked[..., None], first)
     anchors = anchors.where(anchors.isfinite().any(0), first)
@@ -176,10 +179,14 @@ def _calibrated(library: AtlasLibrary, left_out: Registration, labels: Tensor) -
     offset, covariance = library.bank.mean_offsets()
     found = left_out._replace(covariance=left_out.covariance + covariance)
     confidence = assess(found, library.reference, library.template.reference_fit)
-    distances = (found.points + offset - labels).norm(dim=-1)
-    distances[confidence.missing | confidence.lost[:, None]] = torch.nan
-    unseen = variance_factor(distances, confidence.covariance).float() - 1
+    unseen = _variance_factor(found.points + offset, confidence, labels).float() - 1
     return library._replace(reference=library.reference._replace(unseen=unseen))
+
+
+def _variance_factor(points: Tensor, confidence: Confidence, labels: Tensor) -> Tensor:
+    """Of leave-one-out estimates (R, L, 3), where there is surface to be found."""
+    distances = (points - labels).norm(dim=-1).where(~confidence.missing & ~confidence.lost[:, None], torch.nan)
+    return variance_factor(distances, confidence.covariance)
 
 
 def _robust_mean(offsets: Tensor) -> Tensor:
