@@ -21,20 +21,20 @@ def moved(patch, turn, shift):
     return np.vstack([turn @ patch[:3] + np.array(shift)[:, None], turn @ patch[3:6], patch[6:]])
 
 
-def register(patch, partners, device="cpu", rounds=3):
-    patch, partners = (
-        torch.tensor(np.array(part), dtype=torch.float32, device=device)[None] for part in (patch, partners)
+def register(patch, targets, device="cpu", rounds=3):
+    patch, targets = (
+        torch.tensor(np.array(part), dtype=torch.float32, device=device)[None] for part in (patch, targets)
     )
     return register_patches(
-        patch, partners, torch.eye(3).to(patch).expand(*partners.shape[:2], 3, 3), Stiffness(), rounds
+        patch, targets, torch.eye(3).to(patch).expand(*targets.shape[:2], 3, 3), Stiffness(), rounds
     )
 
 
-def twin(patch, partner, rounds=3):
+def twin(patch, target, rounds=3):
     """The same fit in float64, a point at a time, as a stacked least-squares problem."""
     cost, warp = Stiffness(), np.c_[np.zeros(3), np.eye(3)]
     window = patch[6] * np.exp(-op.FALLOFF * np.square(patch[:3]).sum(0))
-    tree = KDTree(np.r_[partner[:3], op.NORMAL_WEIGHT * partner[3:6]].T)
+    tree = KDTree(np.r_[target[:3], op.NORMAL_WEIGHT * target[3:6]].T)
 
     def strain(change):
         shift, linear = change[:, 0], change[:, 1:]
@@ -46,7 +46,7 @@ def twin(patch, partner, rounds=3):
         for point, normal, share in zip(patch[:3].T, patch[3:6].T, window / window.sum(), strict=True):
             place, turned = warp @ np.r_[1, point], np.linalg.inv(warp[:, 1:]).T @ normal
             turned /= np.linalg.norm(turned)
-            match = partner[:, tree.query(np.r_[place, op.NORMAL_WEIGHT * turned])[1]]
+            match = target[:, tree.query(np.r_[place, op.NORMAL_WEIGHT * turned])[1]]
             across, gap = (turned + match[3:6]) / 2, match[:3] - place
             rows.append(np.outer(across, np.r_[1, point]).ravel())
             gaps.append(gap @ across)
@@ -65,10 +65,10 @@ def test_each_partner_equals_the_slow_twin(device, exact, monkeypatch):
     if exact:
         monkeypatch.setattr(op, "NearestColumns", lambda keys: lambda some: torch.cdist(some.mT, keys.mT).argmin(-1))
     turns = Rotation.from_rotvec(np.random.default_rng(0).normal(0, 0.06, (3, 3))).as_matrix()
-    partners = [moved(hills(200, 1.4, k, 1 + k / 10), turn, [0.1, -0.05 * k, 0.05]) for k, turn in enumerate(turns)]
-    found = register(hills(60, 1, 9), partners, device)
+    targets = [moved(hills(200, 1.4, k, 1 + k / 10), turn, [0.1, -0.05 * k, 0.05]) for k, turn in enumerate(turns)]
+    found = register(hills(60, 1, 9), targets, device)
     warps = torch.cat([found.shift[..., None], found.linear], -1)[0].cpu()
-    np.testing.assert_allclose(warps, [twin(hills(60, 1, 9), partner) for partner in partners], atol=tolerance)
+    np.testing.assert_allclose(warps, [twin(hills(60, 1, 9), target) for target in targets], atol=tolerance)
 
 
 def test_a_known_motion_is_found_and_the_other_wall_is_not_taken():
@@ -90,8 +90,8 @@ def test_a_plane_fixes_only_its_height_and_empty_space_fixes_nothing():
 
 
 def test_the_rounds_never_wait_for_the_host():
-    patch, partners = (torch.tensor(hills(n, 1, n), dtype=torch.float32).to(DEVICE)[None] for n in (20, 40))
-    arguments = patch, partners[None], torch.eye(3).to(patch)[None, None], Stiffness()
+    patch, targets = (torch.tensor(hills(n, 1, n), dtype=torch.float32).to(DEVICE)[None] for n in (20, 40))
+    arguments = patch, targets[None], torch.eye(3).to(patch)[None, None], Stiffness()
     register_patches(*arguments)
     with watching() as seen:
         register_patches(*arguments)
