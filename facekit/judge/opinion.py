@@ -149,7 +149,7 @@ def form_opinion(
         reason=np.select([mask.numpy() for _, mask in reasons], [np.array(r, object) for r, _ in reasons], Reason.OK),
         noise=label_noise,
         movable=free & (_pinned(labels, slipped) if prediction.from_labels else True),
-        denoised=free & score.isfinite() & noisy,
+        denoised=free & ~emptied & score.isfinite() & noisy,
         surface=surface,
     )
 

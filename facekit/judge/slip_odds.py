@@ -90,7 +90,8 @@ def slip_odds(gaps: Tensor, covariance: Tensor, evidence: Tensor) -> tuple[Tenso
         own, size, hard, far = (values.flatten()[some] for values in (squares, volume, hardness, slipped))
         # Exact labels may agree with their estimates far better than was stated; that makes no small gap a slip.
         scale = max(float((own / hard).median() / (dimension * fdtri(dimension, tails, 0.5))), LEAST_SCALE)
-        sound = student(own / (scale * hard), size + dimension * (scale * hard).log(), dimension, tails)
+        own = own / (scale * hard)
+        sound = student(own, size + dimension * (scale * hard).log(), dimension, tails) - _beyond(own)
         share = own.new_tensor(SHARE)
         for _ in range(ROUNDS):
             share = ((share.logit() + far - sound).sigmoid().sum() + SHARE * PRIOR_POINTS) / (len(own) + PRIOR_POINTS)
@@ -99,7 +100,7 @@ def slip_odds(gaps: Tensor, covariance: Tensor, evidence: Tensor) -> tuple[Tenso
 
     best = max(starmap(fit, product(hardnesses, tails, slipped)), key=lambda fitted: fitted.likelihood)
     sound = SoundLabels(covariance * (best.scale * best.hardness)[..., None, None], best.tails)
-    beyond = ((squares / (best.scale * best.hardness)).sqrt() - FARTHEST).clamp(min=0)
+    beyond = _beyond(squares / (best.scale * best.hardness))
     return best.share.logit() + best.slipped - sound.log_density(gaps) + beyond, sound
 
 
@@ -110,6 +111,10 @@ class _Fit(NamedTuple):
     hardness: Tensor
     tails: float
     slipped: Tensor
+
+
+def _beyond(squares: Tensor) -> Tensor:
+    return (squares.sqrt() - FARTHEST).clamp(min=0)
 
 
 def _hardness(squares: Tensor, steadiness: float) -> Tensor:
