@@ -85,7 +85,7 @@ def describe_offsets(pair: Mapping[str, Any]) -> str:
     offsets = pair["offsets"]
     each = [
         f"{landmark_name(offset['landmark'])} by {offset['offset']:.1f}{pair['unit']}, {offset['direction']}"
-        + (", on turned faces" if offset["turned_share"] else "")
+        + (", in turned poses" if offset["turned_share"] else "")
         for offset in offsets
     ]
     return (

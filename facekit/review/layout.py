@@ -45,7 +45,7 @@ def menu(options: Any, label: str, choose: Callable[[Any], None], value: str | N
     return made.props("dense outlined options-dense")
 
 
-class Layout:
+class PageLayout:
     """Builds the page, and holds the elements that change."""
 
     def __init__(

@@ -16,7 +16,7 @@ from facekit.io.runs.result import findings
 from facekit.labels import STATUS_NAMES, LabelSet, Status
 from facekit.labels.classes import class_of, class_title
 from facekit.report.wording import counted, item_name, landmark_name
-from facekit.review.layout import QUEUE_ROWS, Layout
+from facekit.review.layout import QUEUE_ROWS, PageLayout
 from facekit.review.media import Media, load_media
 from facekit.review.queue import TO_CHECK, Entry, Filter
 from facekit.review.session import Session
@@ -31,7 +31,7 @@ class Page:
         self.tab = Tab(session)
         self.entries: list[Entry] = []
         self.answered, self.aims, self.example = 0, -1, (-1, -1)
-        self.layout = Layout(session, self.tab.filter, self.set_filter, self.open_entry, self.set_new_class)
+        self.layout = PageLayout(session, self.tab.filter, self.set_filter, self.open_entry, self.set_new_class)
         for name in ("place", "pick", "command", "box"):
             self.layout.viewer.on(name, partial(self.answer, name))
         self.refresh()

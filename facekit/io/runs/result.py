@@ -120,7 +120,7 @@ class Result:
         lines = [f"{items} with {landmarks}: {points or 'no points'}."]
         lines += [f"Warning: {warning}" for warning in self.summary["warnings"]]
         if self.summary.get("settings", {}).get("anonymous"):
-            lines.append("Only report.html is anonymous: the folder's other files hold names, paths and faces.")
+            lines.append("Only report.html is anonymous: the folder's other files hold names, paths and shapes.")
         lines.append(f"To go through the most doubtful points: facekit review {quoted(self.folder)}")
         found = [*findings(counts), *self._reviewed(counts)]
         if flagged := len(self.summary["flagged"]):
