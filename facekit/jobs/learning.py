@@ -19,8 +19,6 @@ def locator_for(
 ) -> Locator:
     """torch is imported only once the inputs have passed."""
     options, data = job.options, job.data
-    if not (radius or 0) >= 0:
-        raise InputError(f"--radius is a length in the input's units, and cannot be {radius}.")
     sets, own = learning_sets(sources, options.include_test), fit_to_learn_from(data.usable, options.include_test)
     data.require_media()
     if not (options.model or sets or own.placed.any()):

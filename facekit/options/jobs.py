@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from facekit.errors import InputError
 from facekit.options.consensus import ConsensusSettings
 from facekit.options.consistency import ConsistencyOptions
 from facekit.options.export import ExportOptions
@@ -76,6 +77,9 @@ class CorrectOptions(JobOptions, ExportOptions):
     denoise: bool = field(default=False, kw_only=True)
     group: str | None = field(default=None, kw_only=True)
 
+    def __post_init__(self) -> None:
+        _check_radius(self.radius)
+
 
 @dataclass(frozen=True)
 class TransferOptions(JobOptions, ExportOptions):
@@ -94,3 +98,11 @@ class TransferOptions(JobOptions, ExportOptions):
     radius: float | None = None
     voting: VotingSettings = field(default_factory=VotingSettings)
     srilf: SrilfSettings = field(default_factory=SrilfSettings)
+
+    def __post_init__(self) -> None:
+        _check_radius(self.radius)
+
+
+def _check_radius(radius: float | None) -> None:
+    if not (radius or 0) >= 0:
+        raise InputError(f"--radius is a length in the input's units, and cannot be {radius}.")

@@ -120,7 +120,7 @@ def fill_disk(patch, folder, pattern):
     patch.setattr(builtins, "open", opening)
 
 
-WRITES = [("train", name) for name in ("fit.ckpt*", "mean.pt*", "model.ckpt*", "summary.json", "moving*")]
+WRITES = [("train", name) for name in ("fit.ckpt*", "mean.pt*", "model.ckpt*", "summary.json", "facekit-unfinished*")]
 WRITES += [("transfer", "events*"), ("transfer", "*.pts"), ("transfer", "points.csv"), ("evaluate", "errors.png")]
 
 
