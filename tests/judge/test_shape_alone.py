@@ -40,7 +40,7 @@ def worst(verdict):
     ("more", "slip", "reason"),
     [({"subjects": 30}, 25, "off the shape"), ({"replicates": 3}, 4, "replicates"), ({"markups": 3}, 4, "markups")],
 )
-def test_each_witness_finds_a_slip_and_undoes_it(more, slip, reason):
+def test_each_kind_of_evidence_finds_a_slip_and_undoes_it(more, slip, reason):
     labels, truth = heads(**more)
     labels.points[7, 2, 1] += slip
     verdict = judge_with_shape(labels)
