@@ -179,7 +179,8 @@ def _calibrated(library: AtlasLibrary, left_out: Registration, labels: Tensor) -
     offset, covariance = library.bank.mean_offsets()
     found = left_out._replace(covariance=left_out.covariance + covariance)
     confidence = assess(found, library.reference, library.template.reference_fit)
-    unseen = _variance_factor(found.points + offset, confidence, labels).float() - 1
+    # An error that all labels share shows in none of them, so the prior's allowance for it stays.
+    unseen = _variance_factor(found.points + offset, confidence, labels).float().clamp(min=PRIOR_FACTOR) - 1
     return library._replace(reference=library.reference._replace(unseen=unseen))
 
 
