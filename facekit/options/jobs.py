@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from facekit.errors import InputError
 from facekit.options.consensus import ConsensusSettings
 from facekit.options.consistency import ConsistencyOptions
 from facekit.options.export import ExportOptions
@@ -10,7 +9,7 @@ from facekit.options.heatmap import HeatmapSettings
 from facekit.options.methods import CorrectMethod, TransferMethod
 from facekit.options.reading import ReadOptions
 from facekit.options.report import ReportOptions
-from facekit.options.srilf import SrilfSettings
+from facekit.options.srilf import SrilfSettings, check_radius
 from facekit.options.trainer import TrainerOptions
 from facekit.options.voting import VotingSettings
 
@@ -78,7 +77,7 @@ class CorrectOptions(JobOptions, ExportOptions):
     group: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        _check_radius(self.radius)
+        check_radius("--radius", self.radius)
 
 
 @dataclass(frozen=True)
@@ -100,9 +99,4 @@ class TransferOptions(JobOptions, ExportOptions):
     srilf: SrilfSettings = field(default_factory=SrilfSettings)
 
     def __post_init__(self) -> None:
-        _check_radius(self.radius)
-
-
-def _check_radius(radius: float | None) -> None:
-    if not (radius or 0) >= 0:
-        raise InputError(f"--radius is a length in the input's units, and cannot be {radius}.")
+        check_radius("--radius", self.radius)

@@ -62,3 +62,9 @@ class SrilfSettings:
         for name, most in (("nu", 1), ("support_angle", 180), ("bins", 32)):
             if getattr(self, name) > most:
                 raise InputError(f"The setting srilf.{name} cannot be {getattr(self, name)}. Give at most {most}.")
+
+
+def check_radius(option: str, radius: float | None) -> None:
+    """For the options that stand in for `SrilfSettings.radius`."""
+    if not (radius or 0) >= 0:
+        raise InputError(f"{option} is a length in the input's units, and cannot be {radius}.")

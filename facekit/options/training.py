@@ -8,7 +8,7 @@ from facekit.options.consensus import ConsensusSettings
 from facekit.options.heatmap import HeatmapSettings
 from facekit.options.methods import TransferMethod
 from facekit.options.reading import ReadOptions
-from facekit.options.srilf import SrilfSettings
+from facekit.options.srilf import SrilfSettings, check_radius
 from facekit.options.trainer import TrainerOptions
 from facekit.options.voting import VotingSettings
 
@@ -34,8 +34,7 @@ class ModelOptions:
     def __post_init__(self) -> None:
         if self.checkpoint and (self.method or self.radius is not None):
             raise InputError(f"{self.checkpoint} fixes the method. Leave out model.method and model.radius.")
-        if not (self.radius or 0) >= 0:
-            raise InputError(f"model.radius is a length in the input's units, and cannot be {self.radius}.")
+        check_radius("model.radius", self.radius)
 
 
 @dataclass(frozen=True, kw_only=True)
