@@ -90,8 +90,7 @@ def slip_odds(gaps: Tensor, covariance: Tensor, evidence: Tensor) -> tuple[Tenso
         own, size, hard, far = (values.flatten()[some] for values in (squares, volume, hardness, slipped))
         # Exact labels may agree with their estimates far better than was stated; that makes no small gap a slip.
         scale = max(float((own / hard).median() / (dimension * fdtri(dimension, tails, 0.5))), LEAST_SCALE)
-        own = own / (scale * hard)
-        sound = student(own, size + dimension * (scale * hard).log(), dimension, tails) - _beyond(own)
+        sound = _sound_log_density(own, size, scale * hard, dimension, tails)
         share = own.new_tensor(SHARE)
         for _ in range(ROUNDS):
             share = ((share.logit() + far - sound).sigmoid().sum() + SHARE * PRIOR_POINTS) / (len(own) + PRIOR_POINTS)
@@ -99,9 +98,9 @@ def slip_odds(gaps: Tensor, covariance: Tensor, evidence: Tensor) -> tuple[Tenso
         return _Fit(float(likelihood), share, scale, hardness, tails, slipped)
 
     best = max(starmap(fit, product(hardnesses, tails, slipped)), key=lambda fitted: fitted.likelihood)
-    sound = SoundLabels(covariance * (best.scale * best.hardness)[..., None, None], best.tails)
-    beyond = _beyond(squares / (best.scale * best.hardness))
-    return best.share.logit() + best.slipped - sound.log_density(gaps) + beyond, sound
+    widening = best.scale * best.hardness
+    odds = best.share.logit() + best.slipped - _sound_log_density(squares, volume, widening, dimension, best.tails)
+    return odds, SoundLabels(covariance * widening[..., None, None], best.tails)
 
 
 class _Fit(NamedTuple):
@@ -113,8 +112,11 @@ class _Fit(NamedTuple):
     slipped: Tensor
 
 
-def _beyond(squares: Tensor) -> Tensor:
-    return (squares.sqrt() - FARTHEST).clamp(min=0)
+def _sound_log_density(squares: Tensor, volume: Tensor, widening: Tensor, dimension: int, tails: float) -> Tensor:
+    """From `mahalanobis`, for its covariances times `widening`, with the tails cut from `FARTHEST` on."""
+    squares = squares / widening
+    beyond = (squares.sqrt() - FARTHEST).clamp(min=0)
+    return student(squares, volume + dimension * widening.log(), dimension, tails) - beyond
 
 
 def _hardness(squares: Tensor, steadiness: float) -> Tensor:
