@@ -34,6 +34,38 @@ class ShapeChange(NamedTuple):
     scores: Array
 
 
+class Superimposed(NamedTuple):
+    """S versions of n items that have a shape, on l landmarks.
+
+    Attributes:
+        rows: (n,) the items' places in the set, as `columns` (l,) are the landmarks'.
+        shapes: (S, n, l, D) in their own frames, but for those that were `reflected` (n,).
+        start: (l, D) the pose of the `deviations`, which are each version's tangent coordinates.
+    """
+
+    rows: NDArray[np.intp]
+    columns: NDArray[np.intp]
+    shapes: Array
+    reflected: NDArray[np.bool_]
+    start: Array
+    deviations: list[Array]
+
+
+def superimposed(shapes: Array) -> Superimposed | None:
+    """Of shapes (S, N, L, D), mirrored where the last version is a mirror image. None if they are too few or alike."""
+    rows, columns = _usable(shapes)
+    if min(len(rows), len(columns)) < LEAST:
+        return None
+    shapes = shapes[:, rows][:, :, columns]
+    start = np.nan_to_num(median_shape(shapes[-1, :: len(rows) // MOST_FOR_MEDIAN + 1]))
+    reflected = align(shapes[-1], start).mirrored
+    shapes[:, reflected, :, 0] *= -1
+    deviations = [tangent_coordinates(version, start) for version in shapes]
+    if min(map(procrustes_variance, deviations)) < NO_VARIANCE:
+        return None
+    return Superimposed(rows, columns, shapes, reflected, start, deviations)
+
+
 def shape_change(labels: LabelSet, old_points: Array, group: str | None = None) -> ShapeChange | None:
     """Measure the input `old_points` and `labels` alike, on the points that both have; None if they are too few.
 
@@ -44,18 +76,10 @@ def shape_change(labels: LabelSet, old_points: Array, group: str | None = None) 
         group: The column that names the groups. By default, the first few that hold a few groups each.
     """
     both = labels.placed & np.isfinite(old_points[..., 0])
-    shapes = np.where(both[..., None], [old_points, labels.points], np.nan)
-    rows, columns = _usable(shapes)
-    if min(len(rows), len(columns)) < LEAST:
+    if (found := superimposed(np.where(both[..., None], [old_points, labels.points], np.nan))) is None:
         return None
-    shapes = shapes[:, rows][:, :, columns]
-    start = np.nan_to_num(median_shape(shapes[1, :: len(rows) // MOST_FOR_MEDIAN + 1]))
-    reflected = align(shapes[1], start).mirrored
-    shapes[:, reflected, :, 0] *= -1
-    deviations = [tangent_coordinates(side, start) for side in shapes]
+    rows, columns, shapes, reflected, start, deviations = found
     variances = [procrustes_variance(side) for side in deviations]
-    if min(variances) < NO_VARIANCE:
-        return None
     count = min(COMPONENTS, len(rows) - 1, len(columns) * labels.dimension - 4)
     before, after = (principal_components(side, count) for side in deviations)
     centres = np.nanmean(shapes[1], 1, keepdims=True)
@@ -82,7 +106,7 @@ def shape_change(labels: LabelSet, old_points: Array, group: str | None = None) 
 
 
 def _usable(shapes: Array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The rows of (2, N, L, D) that have a shape on both sides, and the landmarks that some of those have."""
+    """The rows of (S, N, L, D) that have a shape in every version, and the landmarks that some of those have."""
     present = np.isfinite(shapes[0, ..., 0])
     rows = np.flatnonzero((present.sum(1) >= LEAST) & (face_size(shapes) > 0).all(0)) if present.size else np.arange(0)
     return rows, np.flatnonzero(present[rows].any(0))

@@ -3,6 +3,7 @@
 Shapes have unit centroid size, so distances are Procrustes distances and have no unit.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from facekit.metrics.errors import Array
 from facekit.ops.procrustes import fit_similarity
 
 MOST_ROUNDS = 20
+PERMUTATIONS = 999
 CONVERGED = 1e-4  # The variance is then off by about the square of this.
 
 
@@ -66,8 +68,8 @@ def tangent_coordinates(shapes: Array, start: Array) -> Array:
 
 
 def procrustes_variance(deviations: Array) -> float:
-    """The mean squared distance from the mean shape, of deviations (N, L, D). It divides by N."""
-    return float(np.nansum(_mean(deviations**2)))
+    """The mean squared distance from their own mean, of deviations (N, L, D). It divides by N."""
+    return float(np.nansum(_mean((deviations - _mean(deviations)) ** 2)))
 
 
 def asymmetry(shapes: Array, order: NDArray[np.intp], start: Array) -> Asymmetry:
@@ -79,12 +81,34 @@ def asymmetry(shapes: Array, order: NDArray[np.intp], start: Array) -> Asymmetry
     mirrored = shapes[:, order] * np.r_[-1, np.ones(shapes.shape[2] - 1)]
     own, images = np.split(tangent_coordinates(np.concatenate([shapes, mirrored]), start), 2)
     mean = _mean(own - images)
-    return Asymmetry(float(np.linalg.norm(mean)), procrustes_variance(own - images - mean) ** 0.5)
+    return Asymmetry(float(np.linalg.norm(mean)), procrustes_variance(own - images) ** 0.5)
 
 
 def group_distance(one: Array, other: Array) -> float:
     """Between the means of two groups' deviations (N, L, D) and (M, L, D), on the landmarks that both have."""
     return float(np.sqrt(np.nansum((_mean(one) - _mean(other)) ** 2)))
+
+
+def procrustes_anova(groups: Sequence[Array]) -> tuple[float, float]:
+    """The share R² of the squared deviations that lies between the means of groups (n, L, D), and its p-value.
+
+    That is the share of seeded random regroupings, this one among them, whose R² is at least as large. A missing point
+    stands at its mean.
+    """
+    groups = sorted(groups, key=len)
+    sizes, whole = np.array([len(group) for group in groups]), np.concatenate(groups)
+    flat = np.nan_to_num(whole - _mean(whole)).reshape(len(whole), -1)
+    rng, drawn = np.random.default_rng(0), sizes[:-1].sum()
+
+    def between(rows: NDArray[np.intp]) -> float:
+        """`rows` are those of all groups but the largest, whose sum is minus theirs."""
+        sums = np.array([part.sum(0) for part in np.split(flat[rows], sizes[:-2].cumsum())])
+        return float(np.square([*sums, sums.sum(0)]).sum(1) @ (1 / sizes))
+
+    found = between(np.arange(drawn))
+    chance = np.array([between(rng.choice(len(flat), drawn, replace=False)) for _ in range(PERMUTATIONS)])
+    as_large = (chance > found) | np.isclose(chance, found, atol=0)
+    return found / float(np.square(flat).sum()), (1 + int(as_large.sum())) / (1 + PERMUTATIONS)
 
 
 def principal_components(deviations: Array, count: int) -> Components:

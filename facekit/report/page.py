@@ -16,6 +16,7 @@ from facekit.report.consistency import comparison, raters, replicates, shared_la
 from facekit.report.doubt import review_order
 from facekit.report.gallery import cards
 from facekit.report.methods import flattened, methods
+from facekit.report.origins import origins
 from facekit.report.overview import overview
 from facekit.report.sections import accuracy, noise, suspects, uncertainty
 from facekit.report.statistics import change_of, denoising, effect, shape_statistics
@@ -83,7 +84,8 @@ def _of_each_class(result: Result, anonymous: bool) -> tuple[list[Section], list
     for suffix, own in largest_classes(result).items():
         change = change_of(own)
         effects.append(effect(change, suffix))
-        for section in filter(None, [shape_statistics(own, change, anonymous), noise(own), denoising(own, change)]):
+        made = [shape_statistics(own, change, anonymous), origins(own.labels), noise(own), denoising(own, change)]
+        for section in filter(None, made):
             finding = section.finding and f"{section.finding.removesuffix('.')}{suffix}."
             sections.append(replace(section, title=section.title + suffix, finding=finding))
     return sections, effects
