@@ -45,7 +45,7 @@ def is_run_folder(path: Path) -> bool:
 
 def result_files(job: str, dimension: int) -> list[str]:
     """The names of the files that a job may write, but for the audit's tables of consistency."""
-    judged = [] if job == "transfer" else ["suspects.csv", "noise.csv"]
+    judged = [] if job in ("transfer", "label") else ["suspects.csv", "noise.csv"]
     return [
         LABELS[dimension],
         "points.csv",
@@ -176,8 +176,9 @@ def _read(folder: Path, options: ReadOptions) -> tuple[LabelSet, NDArray[np.floa
     status = np.select([names == name for name in STATUS_NAMES], list(Status), labels.status)
     # A point that someone moved in the labels' file since the run is that person's label.
     untouched = only_rounded(written := column.points("new_"), labels.points)
-    # Decisions are matched and undone by exact positions.
-    restored = untouched & (status != Status.GIVEN) & (folder / UNREVIEWED).exists()
+    # Decisions are matched and undone by exact positions. A given point that did not come in is a click.
+    old_points = column.points("old_")
+    restored = untouched & ((status != Status.GIVEN) | np.isnan(old_points[..., 0])) & (folder / UNREVIEWED).exists()
     visibility = np.where((status == Status.ABSENT) & ~labels.placed, Visibility.ABSENT, labels.visibility)
     labels = LabelSet.build(
         scheme,
@@ -188,7 +189,7 @@ def _read(folder: Path, options: ReadOptions) -> tuple[LabelSet, NDArray[np.floa
         radius90=np.where(untouched, column.numbers("radius90"), np.nan),
         **{name: getattr(labels, name) for name in ("point_extra", "extra", "origin", "format", "classes")},
     )
-    return labels, column.points("old_"), record
+    return labels, old_points, record
 
 
 def _read_json(path: Path) -> Any:

@@ -30,6 +30,8 @@ def review_sentence(summary: Mapping[str, Any]) -> str:
     review = summary.get("review", {})
     actions = {"moved": "placed by hand", "accepted": "accepted", "kept": "kept as given"}
     total, sentences = sum(review.get(action, 0) for action in actions), []
+    if clicked := review.get("clicked"):
+        sentences.append(f"A person clicked {counted(clicked, 'point')} as new labels.")
     if total:
         each = ", ".join(f"{review[action]:,} {words}" for action, words in actions.items() if review[action])
         sentences.append(f"A person reviewed {counted(total, 'point')}: {each}.")

@@ -19,6 +19,7 @@ REFERENCES = {
     "voting": "Smith, B. M. and Zhang, L. (2014). Collaborative facial landmark localization for transferring "
     "annotations across datasets. ECCV 2014, Part VI, LNCS 8694, 78-93."
 }
+VERBS = {"audit": "audited", "correct": "audited and corrected", "label": "placed"}
 # method: (what it is, its group of settings)
 METHODS = {
     "voting": ("exemplar voting and graph matching (Smith and Zhang, 2014)", "voting"),
@@ -52,7 +53,7 @@ def _procedure(result: Result, method: str) -> Iterator[str]:
     labels, summary = result.labels, result.summary
     settings, versions = summary.get("settings", {}), summary.get("versions", {})
     description, group = METHODS.get(method, (f"the method {method}", method))
-    verb = {"audit": "audited", "correct": "audited and corrected"}.get(summary.get("job", ""), "transferred")
+    verb = VERBS.get(summary.get("job", ""), "transferred")
     libraries = ", ".join(f"{name} {version}" for name, version in versions.items() if name != "facekit")
     program = f"facekit {versions['facekit']} ({libraries})" if versions else "facekit"
     yield (

@@ -75,8 +75,8 @@ def _findings(result: Result, ranking: Suspects, counts: Counts) -> Iterator[str
 def _changes(result: Result, counts: Counts) -> Iterator[str]:
     points, moves, review = counts["points"], job_moves(result), review_sentence(result.summary)
     if result.ranking is None:
-        if points["given"]:
-            yield f"The {counted(points['given'], 'given point')} did not move."
+        if given := points["given"] - result.summary.get("review", {}).get("clicked", 0):
+            yield f"The {counted(given, 'given point')} did not move."
         if points["estimated"]:
             yield "Added points are a model's estimates until a person reviews them."
     elif not moves.any() and not (review and result.summary.get("job") == "correct"):  # A decision hides a move.

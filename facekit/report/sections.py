@@ -22,7 +22,7 @@ def accuracy(result: Result, truth: LabelSet) -> Section:
     true, scale = aligned(truth, labels), error_unit(truth)[matching_rows(truth, labels), None]
     distances = np.linalg.norm(labels.points - true, axis=-1)
     errors = {"Labels as given": np.linalg.norm(result.old_points - true, axis=-1) / scale}
-    if result.summary.get("job") == "transfer":
+    if result.ranking is None:
         added = labels.status != Status.GIVEN
         errors = {"Added points": np.where(added, distances / scale, np.nan)}
     elif not np.array_equal(labels.points, result.old_points, equal_nan=True):
