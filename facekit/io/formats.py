@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from facekit.errors import InputError
 from facekit.io.export.carried import find_carried
 from facekit.io.label_formats import slicer_scene
@@ -16,7 +14,7 @@ from facekit.io.label_formats.morphometrics import NAMES
 from facekit.io.label_formats.registry import FORMATS, SUFFIXES, format_named, recognise
 from facekit.io.media.archives import is_archive, top_folder, unpack, unpacked_again, with_archive
 from facekit.io.reading.assemble import read_files
-from facekit.io.reading.bare import read_bare, with_boxes
+from facekit.io.reading.bare import read_bare, with_whole_photos
 from facekit.io.reading.covariates import with_covariates
 from facekit.io.reading.pairing import media_stem, walk
 from facekit.io.reading.placement import check_placement
@@ -76,6 +74,8 @@ def _read(path: Path, options: ReadOptions, archives: dict[Path, Path], check: b
     if reading.carried:
         scheme = Scheme.from_dict(reading.carried["scheme"])
         labels = with_absent(labels.in_scheme(Scheme.union([scheme, Scheme(labels.scheme.names)])))
+    if options.boxes == "photo":
+        labels = with_whole_photos(labels)
     own = bool(reading.carried) or is_run_folder(run)
     labels = by_class(labels, lambda part: _named(part, options, guess=not own))
     reading.warnings = list(labels.warnings)
@@ -109,11 +109,6 @@ def _read_new(reading: Reading) -> LabelSet:
         # Photos beside scans are their textures.
         return read_bare(media[3] or media[2], 3 if media[3] else 2, reading)
     labels = read_files(form, files, reading)
-    if labels.extra.get("unlabelled") and labels.items[0].media:
-        items, classes = with_boxes(labels.items, reading), labels.classes
-        points = np.full((len(items), *labels.points.shape[1:]), np.nan)
-        labels = LabelSet.build(labels.scheme, items, points, extra=labels.extra, origin=path, format=form.name)
-        return replace(labels, warnings=tuple(reading.warnings), classes=classes)
     return replace(labels, format=labels.extra.get("table", labels.format))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from facekit.errors import InputError
 from facekit.io.runs.result import Suspects
@@ -37,6 +38,7 @@ def each_class(job: Job, work: Callable[[ClassJob], Outcome]) -> Outcome:
 
 
 def _joined(data: LabelSet, done: list[tuple[Part, Outcome]], refused: list[tuple[Part, InputError]]) -> Outcome:
+    data, origins, done = _with_found_objects(data, done)
     labels, first, several = join_classes(data, [part for part, _ in done]), done[0][1], len(done) + len(refused) > 1
     warnings = [f"{_title(part)}: {text}" if several else text for part, one in done for text in one.findings.warnings]
     warnings += [f"The class {_title(part)} was left as it is. {error}" for part, error in refused]
@@ -48,7 +50,26 @@ def _joined(data: LabelSet, done: list[tuple[Part, Outcome]], refused: list[tupl
     classes = {part.name: one for part, one in done} if several else {}
     tables = stacked({name: one.tables for name, one in classes.items()}) if several else first.tables
     ranking = first.ranking and _ranking(labels, [(part, one.ranking) for part, one in done if one.ranking])
-    return Outcome(labels, findings, first.locator, ranking, tables, classes)
+    empty = tuple(name for _, one in done for name in one.empty)
+    return Outcome(labels, findings, first.locator, ranking, tables, classes, origins, empty)
+
+
+def _with_found_objects(
+    data: LabelSet, done: list[tuple[Part, Outcome]]
+) -> tuple[LabelSet, NDArray[np.intp], list[tuple[Part, Outcome]]]:
+    """The data with a row for each object on its bare photos, each row's old one, and the parts in the new rows."""
+    objects, extra = np.ones(len(data), np.intp), data.extra
+    for part, one in done:
+        if one.origins is not None:
+            objects[part.rows] = np.bincount(one.origins, minlength=len(part.rows))
+            extra = extra if objects[part.rows].all() else one.labels.extra  # It has gained empty photos.
+    origins = np.repeat(np.arange(len(data)), objects)
+    done = [(replace(part, rows=np.flatnonzero(np.isin(origins, part.rows))), one) for part, one in done]
+    own = {row: item for part, _ in done for row, item in zip(part.rows.tolist(), part.labels.items, strict=True)}
+    items = [
+        replace(data.items[old], id=own[row].id) if row in own else data.items[old] for row, old in enumerate(origins)
+    ]
+    return replace(data.select(origins, items), extra=extra), origins, done
 
 
 def _ranking(labels: LabelSet, pieces: list[tuple[Part, Suspects]]) -> Suspects:

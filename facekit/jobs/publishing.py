@@ -5,6 +5,9 @@ from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from facekit.io.run_folder import write_result
 from facekit.io.runs.result import Result, Suspects
 from facekit.jobs.class_tables import with_entries
@@ -30,6 +33,8 @@ class Outcome:
         findings: Their flags count rows of `labels`.
         locator: The one to store as the model, or the name of a method that learns nothing.
         classes: What was found for each class, if several have landmarks. Each has its own locator and statistics.
+        origins: For each item, its row in the job's data, if bare photos may have got none or several.
+        empty: The ids of the bare photos on which nothing was found.
     """
 
     labels: LabelSet
@@ -38,6 +43,8 @@ class Outcome:
     ranking: Suspects | None = None
     tables: Mapping[str, DataFrame] = field(default_factory=dict)
     classes: Mapping[str, Outcome] = field(default_factory=dict)
+    origins: NDArray[np.intp] | None = None
+    empty: tuple[str, ...] = ()
 
 
 def publish(
@@ -48,6 +55,7 @@ def publish(
     summary = with_entries(_summary(job, outcome), entries or {})
     locators = [one.locator for one in outcome.classes.values() or [outcome] if not isinstance(one.locator, str)]
     old_points, tables = job.data.labels.in_scheme(labels.scheme).points, {**outcome.tables, **(tables or {})}
+    old_points = old_points if outcome.origins is None else old_points[outcome.origins]
     result = Result(run.output.folder, labels, old_points, summary, outcome.ranking, tables).counted()
     with run.publishing(summary["settings"]) as draft:
         if draft is None:
@@ -92,6 +100,7 @@ def _summary(job: Job, outcome: Outcome) -> dict[str, Any]:
         "warnings": list(dict.fromkeys(warnings)),
         "flagged": [{"item": labels.items[row].id, "reason": why} for row, why in sorted(findings.flags.items())],
         "skipped": skipped,
+        **({"empty_photos": list(outcome.empty)} if outcome.empty else {}),
         **job.shared.summary,
         "timings": job.run.timings,
         "versions": {package: version(package) for package in ("facekit", "torch", "lightning")},

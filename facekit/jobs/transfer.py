@@ -8,12 +8,13 @@ from facekit.errors import InputError
 from facekit.io.label_formats.format import few
 from facekit.io.runs.result import Result
 from facekit.jobs.class_jobs import ClassJob, class_of
+from facekit.jobs.finding import locate_objects
 from facekit.jobs.inputs import as_own_source
 from facekit.jobs.job import open_job
 from facekit.jobs.joining import each_class
 from facekit.jobs.learning import locator_for
 from facekit.jobs.publishing import Outcome, publish
-from facekit.jobs.spread import rounded, spread
+from facekit.jobs.spread import rounded
 from facekit.labels import LabelSet, ObjectClass, Scheme, Status, Visibility
 from facekit.labels.classes import class_title, split_classes, with_class_name
 from facekit.locator.results import Estimate
@@ -29,10 +30,11 @@ def transfer(job: ClassJob, options: TransferOptions) -> Outcome:
     if options.source and not job.sources:
         raise InputError("No source has landmarks for this class. Name one that has with --source.")
     sources = job.sources if options.source or options.model else [as_own_source(job.data)]
-    locator, target = locator_for(job, sources, options.method, options.radius), job.data.usable
+    locator = locator_for(job, sources, options.method, options.radius)
     with job.run.timed("locate"):
-        estimate = spread(locator.locate(target.keep(target.known), job.runtime), job.data.readable)
-    return Outcome(fill(_described(job.data.labels, class_of(locator)), estimate), estimate, locator)
+        labels, estimate, origins, empty = locate_objects(locator, job.data, job.runtime)
+    labels = fill(_described(labels, class_of(locator)), estimate)
+    return Outcome(labels, estimate, locator, origins=origins, empty=empty)
 
 
 def _with_word_on_bare_classes(outcome: Outcome) -> Outcome:

@@ -151,13 +151,13 @@ class LabelSet:
         """The number of points under each of `STATUS_NAMES`."""
         return dict(zip(STATUS_NAMES, np.bincount(self.status.ravel(), minlength=len(Status)).tolist(), strict=True))
 
-    def select(self, rows: ArrayLike) -> LabelSet:
-        """Keep the items that an index array or a mask picks."""
+    def select(self, rows: ArrayLike, items: Sequence[Item] | None = None) -> LabelSet:
+        """Keep the items that an index array or a mask picks. A row may repeat if other `items` take their place."""
         chosen = np.asarray(rows)
         chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.intp)
         return replace(
             self,
-            items=tuple(self.items[row] for row in chosen),
+            items=tuple(self.items[row] for row in chosen) if items is None else tuple(items),
             points=self.points[chosen],
             visibility=self.visibility[chosen],
             status=self.status[chosen],

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, ClassVar
 
+import numpy as np
 from lightning import LightningModule
+from numpy.typing import NDArray
 from torch import Tensor
 
 from facekit.errors import InputError
@@ -61,6 +63,15 @@ class Locator(LightningModule):
     def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
         """Find every learnt landmark on each item, taking its placed points as exact."""
         raise NotImplementedError
+
+    def find(self, photos: LabelSet, runtime: Runtime) -> tuple[NDArray[np.intp], Estimate]:
+        """Find the objects on bare photos, of which each has one item. By default, each shows one object.
+
+        Returns:
+            (M,) each object's row in `photos`, and an estimate with a row for each object. Of the objects of a photo,
+            the most prominent comes first.
+        """
+        return np.arange(len(photos)), self.locate(photos, runtime)
 
     def predict(self, data: LabelSet, runtime: Runtime) -> Prediction:
         """Find the data's own landmarks on each item, without having memorised its labels."""

@@ -1,7 +1,7 @@
 """What a locator hands back to `transfer`. Positions and lengths are in each item's own frame and units."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,3 +26,14 @@ class Estimate(Findings):
     radius90: NDArray[np.float64]
     hidden: NDArray[np.bool_] | None = None
     stages: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+
+    def select(self, rows: NDArray[np.intp]) -> Estimate:
+        """The estimate for some items, in the order of `rows`."""
+        return replace(
+            self,
+            points=self.points[rows],
+            radius90=self.radius90[rows],
+            hidden=None if self.hidden is None else self.hidden[rows],
+            stages={name: points[rows] for name, points in self.stages.items()},
+            flags={new: self.flags[old] for new, old in enumerate(rows.tolist()) if old in self.flags},
+        )

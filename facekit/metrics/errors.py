@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from facekit.errors import InputError
 from facekit.labels import LabelSet, Scheme
+from facekit.labels.found import matched_by_place
 from facekit.labels.scheme_file import builtin_names, corners
 
 Array = NDArray[np.float64]
@@ -74,13 +75,14 @@ def matching_rows(labels: LabelSet, reference: LabelSet) -> NDArray[np.intp]:
     """For each item of `reference`, the row of `labels` with the same markup, or -1.
 
     An id is enough where `labels` has one markup of it; otherwise rater and trial have to match too.
+    Objects that a locator found are matched by their photo and their place.
     """
     rows: dict[str, list[int]] = {}
     for row, item in enumerate(labels.items):
         rows.setdefault(item.id, []).append(row)
-    matches = []
-    for item in reference.items:
-        found = rows.get(item.id, [-1])
+    matches, by_place = [], matched_by_place(labels, reference)
+    for at, item in enumerate(reference.items):
+        found = [by_place[at]] if at in by_place else rows.get(item.id, [-1])
         exact = found if len(found) == 1 else [row for row in found if labels.items[row].key == item.key]
         if not exact:
             raise InputError(

@@ -23,7 +23,8 @@ class ReadOptions:
             `negative` (any negative coordinate), `none`, or a number.
         frame: Whether labels refer to a photo as it is `displayed` or as it is `stored`, before its EXIF turn.
             By default displayed, unless the recorded size fits only the stored frame.
-        boxes: How photos with no labels get their boxes: from a `face` detector, or the whole `photo`.
+        boxes: Where the objects are on a photo with no labels: `transfer` is to `find` them (`face` means the same),
+            or one fills the whole `photo`.
         replicates: Take several label files of one scan as its trials.
         splits_by_name: Take folders and files whose names start with train, val or test as those splits.
             By default they are taken so where the names show a training split and another one.
@@ -43,7 +44,7 @@ class ReadOptions:
     trust_names: bool = False
     missing: str = "auto"
     frame: Literal["displayed", "stored"] | None = None
-    boxes: Literal["face", "photo"] = "face"
+    boxes: Literal["find", "photo", "face"] = "find"
     replicates: bool = False
     splits_by_name: bool | None = None
     dimension: Literal[2, 3] | None = None

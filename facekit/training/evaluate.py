@@ -4,6 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from facekit.errors import InputError
 from facekit.experiments.base import Experiment
 from facekit.io.digests import file_digest
@@ -12,8 +15,8 @@ from facekit.io.formats import read_labels
 from facekit.io.run_folder import LABELS, is_run_folder, read_result, write_result
 from facekit.io.runs.result import Result
 from facekit.jobs.cross_validation import cross_validate
+from facekit.jobs.finding import locate_objects
 from facekit.jobs.methods import locator_class
-from facekit.jobs.spread import spread
 from facekit.jobs.transfer import fill
 from facekit.labels import LabelSet
 from facekit.locator.base import Locator
@@ -62,11 +65,12 @@ def _evaluate(run: ConfigRun, data: LabelData) -> str:
     locator, key = choose_locator(options, data)
     run.key = run_key(options, key, options.data, data.target and data.target.digest)
     run.summary["warnings"] += data.warnings
-    found, settings = None, {}
+    result, settings = None, {}
     if locator is not None:
         run.output.reserve([LABELS[locator.dimension], "points.csv", "run.json"], data.media)
         run.summary |= {"method": locator.method, "flagged": []}
-        found = predict(locator, data, run)
+        found, old_points = predict(locator, data, run)
+        result = Result(run.output.folder, found, old_points, {})
         run.summary["counts"] = {"items": len(found), "landmarks": len(found.scheme), "points": found.count_statuses()}
         scores = {locator.method: scorer.score(found)} | {
             f"./{n}" if n == locator.method else n: s for n, s in scores.items()
@@ -84,9 +88,8 @@ def _evaluate(run: ConfigRun, data: LabelData) -> str:
         figure.savefig(folder / "errors.png", dpi=110)
         for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")
-        if found is not None:
-            before = data.target.labels if data.target else data.learning_sets[0]
-            write_result(Result(run.output.folder, found, before.in_scheme(found.scheme).points, {}), folder)
+        if result is not None:
+            write_result(result, folder)
     shown = (tables[name].dropna(axis=1, how="all") for name in ("scores", "wilcoxon") if name in tables)
     return run.describe(
         f"Errors in {unit}; the area under the curve and failures at {scorer.limit:g}.",
@@ -129,12 +132,13 @@ def choose_locator(options: RunOptions, data: LabelData) -> tuple[Locator | None
     return None, ""
 
 
-def predict(locator: Locator, data: LabelData, run: ConfigRun) -> LabelSet:
-    """Locate the target's landmarks or, without a target, cross-validate on the first source."""
+def predict(locator: Locator, data: LabelData, run: ConfigRun) -> tuple[LabelSet, NDArray[np.float64]]:
+    """Locate the target's landmarks or, without one, cross-validate on the first source. Also gives the old points."""
     options = run.options
     if data.target is None:
         run.summary["model"] = "cross-validated"
-        return cross_validate(lambda: untrained(options, data), data.learning_sets, run.runtime, data.files.folds)
+        found = cross_validate(lambda: untrained(options, data), data.learning_sets, run.runtime, data.files.folds)
+        return found, data.learning_sets[0].in_scheme(found.scheme).points
     if options.model.checkpoint:
         run.summary["model"] = options.model.checkpoint
     elif (trained := already_trained(locator, options, data)) is not None:
@@ -148,7 +152,8 @@ def predict(locator: Locator, data: LabelData, run: ConfigRun) -> LabelSet:
         run.summary["warnings"].append(
             f"{seen} of the target's items are on photos or scans that were learnt from, so their errors are too low."
         )
-    estimate = locator.locate(target.keep(target.known), run.runtime)
+    labels, estimate, *_ = locate_objects(locator, data.target, run.runtime)
     run.summary["warnings"] += estimate.warnings
-    run.summary["flagged"] = [{"item": target.items[row].id, "reason": why} for row, why in estimate.flags.items()]
-    return fill(data.target.labels, spread(estimate, data.target.readable))
+    run.summary["flagged"] = [{"item": labels.items[row].id, "reason": why} for row, why in estimate.flags.items()]
+    found = fill(labels, estimate)
+    return found, labels.in_scheme(found.scheme).points

@@ -220,14 +220,10 @@ def test_a_bare_folder_of_scans_passes_over_textures(tmp_path):
     assert [item.id for item in labels.items] == ["007", "x/a.ply", "y/a.ply"] and labels.points.shape == (3, 0, 3)
 
 
-def test_a_bare_folder_of_photos_gets_boxes(data, tmp_path):
-    truth = read(data / "faces2d/london.truth.json")
-    shutil.copy(truth.items[0].media, tmp_path / "face.jpg")
-    photo(tmp_path / "blur.png")
-    labels = read(tmp_path)
-    assert [item.id for item in labels.items] == ["face"] and "no face was found in 1" in labels.warnings[0]
-    left, top, side, _ = labels.items[0].box
-    assert np.linalg.norm((left + side / 2, top + side / 2) - truth.points[0, 55]) < side / 4
+def test_a_bare_folder_has_an_item_for_each_photo(tmp_path):
+    photo(tmp_path / "a.png")
+    for boxes in ("find", "face"):
+        assert [(item.id, item.box, item.size) for item in read(tmp_path, boxes=boxes).items] == [("a", None, (80, 60))]
     assert read(tmp_path, boxes="photo").items[0].box == (0, 0, 80, 60)
 
 

@@ -17,7 +17,7 @@ from facekit.io.export.near_duplicates import across_splits, warning_about
 from facekit.io.label_formats.format import Format, Writing, attributes, by_photo, few, media_name, stem_of
 from facekit.io.label_formats.morphometrics import in_counting_order
 from facekit.io.label_formats.registry import FORMATS, format_named
-from facekit.io.reading.empty_photos import KEY, image_records
+from facekit.io.reading.empty_photos import image_records, with_image_records
 from facekit.io.reading.frames import out_of_photos
 from facekit.io.reading.pairing import FOLDERS, NOUN
 from facekit.io.reading.pixel_origin import in_origin_of
@@ -203,9 +203,7 @@ def _with_own_empty_photos(labels: LabelSet, part: str, files: list[str], parts:
     usual = "train" if "train" in files else files[0]
     homes = {split: file for split, file in parts.items() if file in files}
     records = [record for record in image_records(labels) if homes.get(record.get("split", ""), usual) == part]
-    return replace(
-        labels, extra={key: value for key, value in labels.extra.items() if key != "merged"} | {KEY: records}
-    )
+    return with_image_records(labels, records)
 
 
 def _summary(labels: LabelSet, form: Format, writing: Writing) -> dict[str, Any]:

@@ -28,6 +28,7 @@ from facekit.io.reading.empty_photos import KEY, image_records
 from facekit.io.reading.text import read_json
 from facekit.labels import STATUS_NAMES, LabelSet, ObjectClass, Scheme, Status, Visibility
 from facekit.labels.classes import class_title, split_classes
+from facekit.labels.found import UNLABELLED
 from facekit.options.reading import ReadOptions
 
 VERSION = 1
@@ -99,7 +100,7 @@ def _read(path: Path, reading: Reading) -> Iterator[Markup]:
     own = ("images", "annotations", "categories", "facekit")
     reading.extra["coco"] = reading.extra.get("coco", {}) | {key: coco[key] for key in coco if key not in own}
     reading.extra.setdefault(KEY, []).extend(unused)
-    reading.extra["unlabelled"] = not coco.get("annotations")
+    reading.extra[UNLABELLED] = not coco.get("annotations")
     yield from markups
 
 

@@ -1,6 +1,7 @@
 """Photos that a label file lists with nothing on them. A set keeps them as COCO's records of images."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +21,31 @@ def empty_photo(name: str, **fields: Any) -> Markup:
 def without_empty_photos(markups: Sequence[Markup], reading: Reading) -> list[Markup]:
     """The other markups. The empty photos go into the set's `extra`."""
     for markup in (markup for markup in markups if markup.empty):
-        width, height = markup.size or (0, 0)
-        record = {"id": None, "file_name": str(markup.found or markup.media), "width": width, "height": height}
-        split = {"split": split} if (split := markup.fields.get("split")) else {}
-        reading.extra.setdefault(KEY, []).append(record | split | markup.extra["_image"])
+        record = _record(markup.found or markup.media, markup.size, markup.fields.get("split", ""))
+        reading.extra.setdefault(KEY, []).append(record | markup.extra["_image"])
     return [markup for markup in markups if not markup.empty]
+
+
+def with_empty_photos(labels: LabelSet, photos: Sequence[Item]) -> LabelSet:
+    """The set with the photos of these items as empty ones."""
+    records = [
+        _record(item.media, item.size, item.split)
+        | item.extra.get("_image", {})
+        | ({"frame": "stored"} if item.stored_frame else {})
+        for item in photos
+    ]
+    return with_image_records(labels, image_records(labels) + records) if records else labels
+
+
+def with_image_records(labels: LabelSet, records: list[dict[str, Any]]) -> LabelSet:
+    """The set with these records of empty photos in place of its own."""
+    extra = {key: value for key, value in labels.extra.items() if key != "merged"}
+    return replace(labels, extra=extra | {KEY: records})
+
+
+def _record(path: Path | str | None, size: tuple[int, int] | None, split: str) -> dict[str, Any]:
+    width, height = size or (0, 0)
+    return {"id": None, "file_name": str(path), "width": width, "height": height} | ({"split": split} if split else {})
 
 
 def image_records(labels: LabelSet) -> list[dict[str, Any]]:

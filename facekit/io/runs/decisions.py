@@ -34,7 +34,7 @@ class Decision:
         digest: A digest of that file.
         undoes: For `undo`, the id of the decision that no longer stands.
         object_class: For `add`, the new object's class.
-        alike: For `delete`, how many objects of the photo had this box and this centre.
+        alike: For `delete`, how many objects of the photo had this box and this centre. For `add`, this box.
     """
 
     action: str

@@ -29,7 +29,8 @@ class Objects:
         self.held: dict[int, list[Decision]] = {}
         self.drawn: set[int] = set()
         self.strays: list[Conflict] = []
-        self._rows: dict[tuple[str, ...], int | None] = {}
+        self._rows: dict[tuple[str, ...], int] = {}
+        self._gone: dict[tuple[str, ...], Decision] = {}
         self._retired = {decision.item for decision in log}
         holding = {decision.id for decision in standing(log)}
         for decision in in_order(log):
@@ -49,7 +50,7 @@ class Objects:
 
     def is_gone(self, decision: Decision) -> bool:
         """Whether the decision's object was deleted before this run's input was written."""
-        return self._rows.get(_object(decision), 0) is None
+        return (gone := self._gone.get(_object(decision))) is not None and near(gone.box, decision.box)
 
     def row_of(self, decision: Decision) -> int | None:
         return self._rows[key] if (key := _object(decision)) in self._rows else self.finder.row_of(decision)
@@ -69,7 +70,9 @@ class Objects:
         return self.finder.unused_id(retired=self._retired)
 
     def marked(self, decision: Decision, row: int) -> Decision:
-        """A deletion, with what tells its object from the others of the photo."""
+        """A deletion or an addition, with what tells its object from the others of the photo."""
+        if decision.action == "add":
+            return replace(decision, alike=len(self._with_box(decision)))
         decision = replace(decision, original=self._centre(row))
         return replace(decision, alike=len(self._alike(decision)))
 
@@ -96,25 +99,23 @@ class Objects:
         if len(alike) >= decision.alike and (named in alike or len(alike) == 1):
             return named if named in alike else alike[0]
         if len(alike) < decision.alike and (alike or named is None):
-            self._rows[_object(decision)] = None
+            self._gone[_object(decision)] = decision
         else:
             self.strays.append(Conflict(decision, "the deleted object has changed"))
         return None
 
     def _alike(self, decision: Decision) -> list[int]:
         rows = [row for row in self.finder.on_photo(decision) if row not in self.drawn]
-        centres = {row: self._centre(row) for row in rows if near(self.finder.items[row].box, decision.box)}
+        centres = {row: self._centre(row) for row in self.finder.in_box(decision, rows)}
         return [
             row for row, at in centres.items() if bool(at) == bool(decision.original) and near(at, decision.original)
         ]
 
     def _with_box(self, decision: Decision) -> list[int]:
+        """An added object may be one that a later run finds, unless the person drew it over a found one."""
         items = {row: self.finder.items[row] for row in self.finder.on_photo(decision)}
-        return [
-            row
-            for row, item in items.items()
-            if item.box and near(item.box, decision.box) and item.object_class == decision.object_class
-        ]
+        rows = [row for row, item in items.items() if item.box and item.object_class == decision.object_class]
+        return self.finder.in_box(decision, (r for r in rows if not decision.alike or near(items[r].box, decision.box)))
 
     def _centre(self, row: int) -> Point | None:
         """Of the object's points, as they came in."""

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from facekit.io.runs.decisions import Decision, Point
 from facekit.labels import Item
+from facekit.labels.found import SAME_OBJECT, is_found, overlap
 
 DIGESTED_BYTES = 1 << 16
 ROUNDING = 1.5  # pixels: formats round boxes to whole ones
@@ -37,10 +38,17 @@ class Finder:
     def row_of(self, decision: Decision) -> int | None:
         """The row for a decision on a point."""
         row = self.named(decision)
-        fitting = [other for other in self._on_media(decision) if near(self.items[other].box, decision.box)]
-        if len(fitting) > 1 and row not in fitting:
-            fitting = [other for other in fitting if digest(self.items[other].media) == decision.digest]
+        fitting = [other for other in self._on_media(decision) if same_box(decision, self.items[other])]
+        if len(fitting) > 1 and (row not in fitting or is_found(self.items[row])):
+            fitting = self.in_box(decision, (other for other in fitting if same_media(decision, self.items[other])))
         return fitting[0] if len(fitting) == 1 else row
+
+    def in_box(self, decision: Decision, rows: Iterable[int]) -> list[int]:
+        """Those of the rows that have the decision's box. Of found objects, only the one that overlaps it most."""
+        rows, box = [row for row in rows if same_box(decision, self.items[row])], decision.box
+        if (exact := [row for row in rows if near(self.items[row].box, box)]) or not (rows and box):
+            return exact
+        return [max(rows, key=lambda row: overlap(self.items[row].box or box, box))]
 
     def on_photo(self, decision: Decision) -> list[int]:
         """The rater's objects on the decision's photo, if that is unchanged. With no photo, only the id tells."""
@@ -75,7 +83,7 @@ def misfit(decision: Decision, item: Item, old: Point | None, dimension: int) ->
         return ""
     if not same_media(decision, item):
         return "the photo has changed" if dimension == 2 else "the scan has changed"
-    if not near(item.box, decision.box):
+    if not same_box(decision, item):
         return "the box has changed"
     agrees = _same_point(old, decision.original) or _same_point(old, decision.position)
     return "" if agrees else "the input label has changed"
@@ -85,6 +93,16 @@ def same_media(decision: Decision, item: Item) -> bool:
     if decision.digest and (now := digest(item.media)):
         return now == decision.digest
     return media_name(item) in ("", decision.media)
+
+
+def same_box(decision: Decision, item: Item) -> bool:
+    """A found object's box moves with the model. A point from before it had one must lie on it or close by."""
+    if not (item.box and is_found(item)):
+        return near(item.box, decision.box)
+    if decision.box:
+        return near(item.box, decision.box) or overlap(item.box, decision.box) >= SAME_OBJECT
+    places = zip(decision.position or (), item.box[:2], item.box[2:], strict=False)
+    return all(-side / 4 <= at - start <= side * 5 / 4 for at, start, side in places)
 
 
 def near(one: Point | None, other: Point | None) -> bool:

@@ -88,7 +88,7 @@ class Reviewed:
     def draft_object(self, beside: int, box: Point, object_class: str) -> Decision:
         """The decision that adds an object to the photo of another."""
         marks, name = self.draft("absent", beside, None), self.objects.new_id()
-        return replace(marks, action="add", item=name, box=box, object_class=object_class)
+        return self.objects.marked(replace(marks, action="add", item=name, box=box, object_class=object_class), beside)
 
     def add(self, row: int, *decisions: Decision) -> int:
         """Apply the lines of one action to the item that they were drafted for. Returns its row, or the new one."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from facekit.io.label_formats.format import relative
+from facekit.io.reading.empty_photos import image_records, with_image_records
 from facekit.labels import Item, LabelSet
 
 
@@ -18,4 +19,10 @@ def seen_from(labels: LabelSet, draft: Path, home: Path) -> LabelSet:
     if draft == home:
         return labels
     shifted = (replace(i, media=i.media and draft / relative(i.media, home)) for i in labels.items)
-    return replace(labels, items=tuple(shifted))
+    records = [
+        record | {"file_name": str(draft / relative(path, home))}
+        if (path := Path(record["file_name"])).is_absolute()
+        else record
+        for record in image_records(labels)
+    ]
+    return with_image_records(replace(labels, items=tuple(shifted)), records)
