@@ -15,8 +15,8 @@ from pathlib import Path
 from facekit.errors import InputError
 
 LOG = "decisions.jsonl"
-FORMAT_VERSION = 2
-PLACING = ("move", "accept", "keep")
+FORMAT_VERSION = 3
+PLACING = ("click", "move", "accept", "keep")
 ACTIONS = (*PLACING, "absent", "add", "delete", "undo")
 
 Point = tuple[float, ...]
@@ -27,6 +27,7 @@ class Decision:
     """One decision on one point or one whole object, and what the input looked like when it was made.
 
     Attributes:
+        action: A `click` gives a point its first label, which is then `given`. The others of `PLACING` review one.
         landmark: Empty for `add` and `delete`, and for an `undo` of those.
         position: Where the person put the point; None unless the action is one of `PLACING`.
         original: The point's position in the job's input, or the centre of a deleted object's; None if it had none.
@@ -147,11 +148,11 @@ def standing(log: Iterable[Decision]) -> list[Decision]:
 
 
 def _record(decision: Decision) -> dict[str, object]:
-    """Only a decision on a whole object needs format 2."""
+    """A line has the earliest format that can hold it: 2 for a whole object, and 3 for a click."""
     record = asdict(decision)
     if decision.landmark:
-        return {"format": 1} | {key: value for key, value in record.items() if key not in ("object_class", "alike")}
-    return {"format": FORMAT_VERSION} | record
+        del record["object_class"], record["alike"]
+    return {"format": 3 if decision.action == "click" else 1 if decision.landmark else 2} | record
 
 
 def _is_cut_short(line: bytes) -> bool:

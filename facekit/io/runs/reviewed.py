@@ -14,7 +14,7 @@ from facekit.io.runs.recognition import digest, media_name, misfit
 from facekit.io.runs.result import Result
 from facekit.io.runs.rows import blank, joined, joined_labels, selected
 from facekit.io.runs.unreviewed import copied
-from facekit.labels import Status, Visibility
+from facekit.labels import LabelSet, Status, Visibility
 
 if TYPE_CHECKING:
     from facekit.labels.error_model import ErrorModel
@@ -102,6 +102,13 @@ class Reviewed:
         self._settle(row)
         return row
 
+    def rebase(self, labels: LabelSet, rows: Iterable[int]) -> None:
+        """Take other labels as the job's own. They differ from the earlier ones only in the estimates of these rows."""
+        self.base = replace(self.base, labels=labels)
+        self._models.clear()
+        for row in rows:
+            self._settle(row)
+
     def latest(self) -> tuple[int, dict[int | None, Decision]] | None:
         """The row of the newest action that holds, and its decisions by column."""
         lines: list[tuple[int, int | None, Decision]] = [(r, None, d[-1]) for r, d in self.objects.held.items() if d]
@@ -119,7 +126,7 @@ class Reviewed:
         """How many decisions of each kind hold."""
         actions = Counter(decision.action for held in self.applied.values() for decision in held.values())
         actions.update(held[-1].action for held in self.objects.held.values() if held)
-        names = {"moved": "move", "accepted": "accept", "kept": "keep", "absent": "absent"}
+        names = {"clicked": "click", "moved": "move", "accepted": "accept", "kept": "keep", "absent": "absent"}
         return {name: actions[action] for name, action in (names | {"added": "add", "deleted": "delete"}).items()}
 
     def result(self) -> Result:
@@ -165,12 +172,21 @@ class Reviewed:
             self._models[name] = ErrorModel.fit(labels.select([item.object_class == name for item in labels.items]))
         return self._models[name]
 
+    def _is_spent(self, decision: Decision, row: int, column: int) -> bool:
+        """A click that has become the input of a later job is a label like any other, which that job may move."""
+        if decision.action != "click" or not (original := self.original(row, column)):
+            return False
+        status = self.base.labels.status[row, column]
+        return bool(status == Status.CORRECTED or (status == Status.GIVEN and original == decision.position))
+
     def _settle(self, row: int) -> None:
         base, labels, deleted = self.base.labels, self.labels, self.objects.is_deleted(row)
         latest = {base.scheme.index[decision.landmark]: decision for decision in self._standing[row] if not deleted}
         self.applied[row], self.conflicts[row] = {}, {}
         fixed, absent = np.full_like(base.points[row], np.nan), np.full(len(base.scheme), deleted)
         for column, decision in latest.items():
+            if self._is_spent(decision, row, column):
+                continue
             if cause := misfit(decision, base.items[row], self.original(row, column), base.dimension):
                 self.conflicts[row][column] = Conflict(decision, cause)
             else:
@@ -178,11 +194,12 @@ class Reviewed:
                 absent[column], fixed[column] = decision.position is None, decision.position or np.nan
         decided, estimated = np.isfinite(fixed[:, 0]), base.status[row] == Status.ESTIMATED
         points, radii = np.where(absent[:, None], np.nan, base.points[row]), base.radius90[row]
-        if estimated.any() and decided.any():
+        if (estimated & ~decided).any() and decided.any():
             points, radii = self._model_of(row).solve(points, radii, estimated, fixed)
         labels.points[row] = np.where(decided[:, None], fixed, points)
         labels.radius90[row] = np.where(absent | decided, np.nan, radii)
         labels.status[row] = np.select([absent, decided], [Status.ABSENT, Status.REVIEWED], base.status[row])
+        labels.status[row, [column for column, d in self.applied[row].items() if d.action == "click"]] = Status.GIVEN
         added = decided & (base.status[row] >= Status.MISSING)
         labels.visibility[row] = np.select(
             [absent, added], [Visibility.ABSENT, Visibility.VISIBLE], base.visibility[row]
