@@ -20,6 +20,7 @@ COMMANDS = {
     "transfer": ("give a set every landmark of other sets", "jobs:TransferOptions", "jobs.transfer:run"),
     "convert": ("write labels in another format", "convert:ConvertOptions", "jobs.convert:run"),
     "review": ("fix the most doubtful points of a run in a browser", "review:ReviewOptions", "review.app:run"),
+    "label": ("label a new set in a browser, with proposals", "jobs:LabelOptions", "review.labelling.app:run"),
     "train": ("train a method and save its model", None, "cli.training:train"),
     "evaluate": ("score, cross-validate or repeat a paper's experiments", None, "cli.training:evaluate"),
     "demo": ("transfer and correct on generated photos and scans", "demo:DemoOptions", "jobs.demo:run"),

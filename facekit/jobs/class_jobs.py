@@ -81,12 +81,12 @@ def divide(run: Run, options: JobOptions, inputs: Sequence[Input]) -> tuple[list
             check_names(sets)
         for (at, key), labels in zip(members, sets, strict=True):
             parts[at][key] = replace(parts[at][key], labels=labels)
-        own, *others = (_share(inputs[at], parts[at][key]) for at, key in members)
+        own, *others = (share_of(inputs[at], parts[at][key]) for at, key in members)
         jobs.append(ClassJob(run, options, parts[0][name], own, others, model))
     wholes = (join_classes(one.labels, list(own.values())) for one, own in zip(inputs, parts, strict=True))
     return [replace(one, labels=labels) for one, labels in zip(inputs, wholes, strict=True)], jobs
 
 
-def _share(whole: Input, part: Part) -> Input:
+def share_of(whole: Input, part: Part) -> Input:
     skipped = {item.id: whole.skipped[item.id] for item in part.labels.items if item.id in whole.skipped}
     return replace(whole, labels=part.labels, readable=whole.readable[part.rows], skipped=skipped)

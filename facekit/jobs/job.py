@@ -16,7 +16,7 @@ from facekit.jobs.run import Run
 from facekit.jobs.shared_landmarks import SharedLandmarks, compare_shared_landmarks
 from facekit.options.jobs import JobOptions
 
-NOT_IN_KEY = ("out", "overwrite", "progress", "truth", "anonymous", "decisions")
+NOT_IN_KEY = ("out", "overwrite", "progress", "truth", "anonymous", "decisions", "port", "browser")
 
 
 @dataclass(frozen=True)

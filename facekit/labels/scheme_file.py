@@ -28,9 +28,7 @@ def builtin_names() -> list[str]:
 def read_yaml(path: Path) -> dict[str, Any]:
     """A YAML mapping in which every value is text, so that landmarks may be called `no` or `007`."""
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"{path}: is larger than the limit of {MOST_BYTES:,} bytes for a YAML file.")
-        record = yaml.load(path.read_bytes(), yaml.BaseLoader)
+        record = yaml.load(_read_small(path), yaml.BaseLoader)
     except (OSError, RecursionError, yaml.YAMLError) as error:
         raise InputError(f"{path}: cannot be read as YAML: {' '.join(str(error).split())}") from error
     if not isinstance(record, dict):
@@ -41,6 +39,34 @@ def read_yaml(path: Path) -> dict[str, Any]:
 def load_scheme(name: str) -> Scheme:
     """A built-in scheme by its name, or the user's by the path of its file."""
     return _load(name)[0]
+
+
+def is_scheme(word: str) -> bool:
+    """Whether a word of --scheme is meant for `load_scheme`, and is no list of names."""
+    return word in builtin_names() or Path(word).suffix.lower() in (".yaml", ".yml")
+
+
+def scheme_of(words: Sequence[str]) -> Scheme:
+    """The landmarks of schemes, of lists such as `tip,p1..p9`, and of text files that hold such lists."""
+    schemes = []
+    for word in words:
+        if is_scheme(word):
+            schemes.append(load_scheme(word))
+        elif Path(word).is_file():
+            schemes.append(Scheme(split_names(_read_names(Path(word)))))
+        elif "," in word or len(_spell_out(word)) > 1 or len(words) > 1:
+            schemes.append(Scheme(split_names(word)))
+        elif word != "none":
+            raise InputError(
+                f"The scheme {word} is neither a file nor one of {', '.join(builtin_names())}. "
+                "To name the landmarks themselves, put commas between them."
+            )
+    return describe(Scheme.union(schemes))
+
+
+def split_names(text: str) -> tuple[str, ...]:
+    """Names between commas or on lines of their own. `p1..p3` is three."""
+    return _spelt_out(filter(None, (name.strip() for name in re.split(r"[,\r\n]", text))))
 
 
 def corners(name: str) -> tuple[str, ...]:
@@ -85,12 +111,8 @@ def _parse(path: Path) -> tuple[Scheme, tuple[str, ...]]:
         _check_keys(record, _KEYS, "names")
         if record.get("version", str(VERSION)) != str(VERSION):
             raise InputError(f"this facekit reads schemes of version {VERSION}. Upgrade facekit.")
-        names: list[str] = []
-        for entry in _entries(record["names"]):
-            names += _spell_out(entry)
-            if len(names) > MOST_LANDMARKS:
-                raise InputError(f"has more than the limit of {MOST_LANDMARKS:,} landmarks.")
-        find = _Finder(Scheme(tuple(names)).names)
+        names = _spelt_out(_entries(record["names"]))
+        find = _Finder(Scheme(names).names)
         pairs = [(name, name) for name in find(record.get("midline", []))]
         for pair in record.get("mirror", []):
             if not isinstance(pair, list) or len(pair) != 2 or len(find(pair[0])) != len(find(pair[1])):
@@ -103,7 +125,7 @@ def _parse(path: Path) -> tuple[Scheme, tuple[str, ...]]:
         mirror = tuple((name, partner[name]) for name in names if name in partner and name <= partner[name])
         curves = tuple(_curve(entry, find) for entry in record.get("curves", []))
         on_surface = tuple(find(record.get("surface", [])))
-        return Scheme(tuple(names), mirror, curves, path.stem, on_surface), tuple(find(record.get("corners", [])))
+        return Scheme(names, mirror, curves, path.stem, on_surface), tuple(find(record.get("corners", [])))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -127,6 +149,28 @@ def _entries(value: Any) -> list[str]:
     if not all(isinstance(entry, str) for entry in entries):
         raise InputError("expected a name, a range such as 3..9, or a flat list of those.")
     return entries
+
+
+def _read_names(path: Path) -> str:
+    try:
+        return _read_small(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: is not text in UTF-8. Save it so, with a landmark's name on each line.") from error
+
+
+def _read_small(path: Path) -> bytes:
+    if path.stat().st_size > MOST_BYTES:
+        raise InputError(f"{path}: is larger than the limit of {MOST_BYTES:,} bytes for a file of names.")
+    return path.read_bytes()
+
+
+def _spelt_out(entries: Iterable[str]) -> tuple[str, ...]:
+    names: list[str] = []
+    for entry in entries:
+        names += _spell_out(entry)
+        if len(names) > MOST_LANDMARKS:
+            raise InputError(f"There are more than the limit of {MOST_LANDMARKS:,} landmarks.")
+    return tuple(names)
 
 
 def _spell_out(entry: str) -> list[str]:

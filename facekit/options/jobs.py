@@ -1,7 +1,8 @@
-"""The options of the three jobs. The command line and the Python functions are both made from these classes."""
+"""The options of the jobs. The command line and the Python functions are both made from these classes."""
 
 from dataclasses import dataclass, field
 
+from facekit.errors import InputError
 from facekit.options.consensus import ConsensusSettings
 from facekit.options.consistency import ConsistencyOptions
 from facekit.options.export import ExportOptions
@@ -9,6 +10,7 @@ from facekit.options.heatmap import HeatmapSettings
 from facekit.options.methods import CorrectMethod, TransferMethod
 from facekit.options.reading import ReadOptions
 from facekit.options.report import ReportOptions
+from facekit.options.review import PageOptions
 from facekit.options.srilf import SrilfSettings, check_radius
 from facekit.options.trainer import TrainerOptions
 from facekit.options.voting import VotingSettings
@@ -16,7 +18,7 @@ from facekit.options.voting import VotingSettings
 
 @dataclass(frozen=True, kw_only=True)
 class JobOptions(ReadOptions, ReportOptions):
-    """Options that the three jobs share.
+    """Options that the jobs share.
 
     Args:
         source: A labelled set to learn from. Repeat it for several. Without one, the data is learnt from.
@@ -100,3 +102,25 @@ class TransferOptions(JobOptions, ExportOptions):
 
     def __post_init__(self) -> None:
         check_radius("--radius", self.radius)
+
+
+@dataclass(frozen=True)
+class LabelOptions(JobOptions, ExportOptions, PageOptions):
+    """Label a set in the browser. facekit learns from each item, proposes the next, and in the end estimates the rest.
+
+    Args:
+        folder: A folder of photos or scans, or labels with gaps.
+        out: The folder for the result. If it holds an earlier sitting, that goes on.
+        scheme: The landmarks: names with commas between them, a text file of names, or a built-in scheme or a scheme
+            file. Without it, and without a source or a model, the page asks for them.
+        first: Only print so many items that are best labelled first, and write nothing.
+    """
+
+    folder: str
+    out: str | None = None
+    scheme: list[str] = field(default_factory=list, kw_only=True)
+    first: int | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.first is not None and self.first < 1:
+            raise InputError(f"--first is a number of items, 1 or more, not {self.first}.")

@@ -11,6 +11,7 @@ from facekit.errors import InputError
 PATH_FIELDS = (
     "data",
     "target",
+    "folder",
     "out",
     "source",
     "merge",

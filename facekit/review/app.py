@@ -8,8 +8,10 @@ import sys
 import threading
 import time
 import webbrowser
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from pathlib import Path
+from pkgutil import resolve_name
 
 from facekit.errors import InputError
 from facekit.io.run_folder import is_run_folder
@@ -23,6 +25,10 @@ from facekit.review.session import Session
 LOOPBACK = "127.0.0.1"
 SECONDS_BEFORE_SAVING = 0.2
 POINTS_PER_SECOND_OF_PAUSE = 50_000
+PAGE = "facekit.review.page:Page"
+
+# Runs beside the server, and is given a function that brings all pages up to date.
+Background = Callable[[Callable[[], None]], Coroutine[None, None, None]]
 
 
 def run(options: ReviewOptions) -> Result:
@@ -33,17 +39,11 @@ def run(options: ReviewOptions) -> Result:
         raise InputError(
             f"{folder} is not a run folder. Name the --out folder of an audit, a correction or a transfer."
         )
-    with sole_writer(folder), _listen(options.port) as listener:
+    with sole_writer(folder), listen(options.port) as listener:
         session = Session(folder, options.media)
         if Journal.read(folder) or _written(folder / LOG) > _written(folder / "report.html"):
             session.catch_up()  # The last review was killed.
-        # uvicorn stops on a signal and then raises it again, and SIGTERM's default would skip the last save.
-        handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-        try:
-            with suppress(KeyboardInterrupt):
-                asyncio.run(_serve(session, listener, options.browser))
-        finally:
-            signal.signal(signal.SIGTERM, handler)
+        serve(session, listener, options.browser)
         return session.catch_up() if session.changed else session.reviewed.result()
 
 
@@ -51,14 +51,27 @@ def _written(path: Path) -> int:
     return path.stat().st_mtime_ns if path.exists() else 0
 
 
-def _listen(port: int) -> socket.socket:
+def listen(port: int) -> socket.socket:
     try:
         return socket.create_server((LOOPBACK, port))
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot listen on port {port} ({error}). Give another --port, or leave it out.") from error
 
 
-async def _serve(session: Session, listener: socket.socket, browser: bool) -> None:
+def serve(session: Session, listener: socket.socket, browser: bool, page: str = PAGE, *background: Background) -> None:
+    """Return on Ctrl+C or SIGTERM. `page` names the class of the pages."""
+    # uvicorn stops on a signal and then raises it again, and SIGTERM's default would skip the last save.
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt):
+            asyncio.run(_serve(session, listener, browser, page, background))
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+
+
+async def _serve(
+    session: Session, listener: socket.socket, browser: bool, page_name: str, background: Sequence[Background]
+) -> None:
     import uvicorn
     from fastapi import FastAPI, Response
     from nicegui import app, ui
@@ -68,6 +81,7 @@ async def _serve(session: Session, listener: socket.socket, browser: bool) -> No
     from facekit.review.page import Page
 
     pages: list[Page] = []
+    page_class = resolve_name(page_name)
 
     def refresh_all() -> None:
         for page in pages:
@@ -75,7 +89,7 @@ async def _serve(session: Session, listener: socket.socket, browser: bool) -> No
 
     @ui.page("/", response_timeout=60)
     def index() -> None:
-        pages.append(page := Page(session, refresh_all))
+        pages.append(page := page_class(session, refresh_all))
         ui.context.client.on_delete(lambda: pages.remove(page))
 
     @app.get("/media/{row}")
@@ -90,7 +104,7 @@ async def _serve(session: Session, listener: socket.socket, browser: bool) -> No
     ui.run_with(
         outer,
         mount_path=f"/{token}",
-        title="facekit review",
+        title=f"facekit {page_class.command}",
         tailwind=False,
         binding_refresh_interval=None,
         reconnect_timeout=30,
@@ -98,14 +112,15 @@ async def _serve(session: Session, listener: socket.socket, browser: bool) -> No
         show_welcome_message=False,
     )
     address = f"http://{LOOPBACK}:{port}/{token}/"
-    print(f"Review at {address}\nEach decision is saved at once. Stop with Ctrl+C.", flush=True)
+    print(f"{page_class.command.title()} at {address}\nEach decision is saved at once. Stop with Ctrl+C.", flush=True)
     if browser:
         # A text browser would not return until it is closed.
         threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-    saving = asyncio.create_task(_keep_saving(session))
+    tasks = [asyncio.create_task(work) for work in (_keep_saving(session), *(one(refresh_all) for one in background))]
     config = uvicorn.Config(Guard(outer, token, port), log_level="warning", timeout_graceful_shutdown=2)
     await uvicorn.Server(config).serve([listener])
-    saving.cancel()
+    for task in tasks:
+        task.cancel()
 
 
 async def _keep_saving(session: Session) -> None:
@@ -115,6 +130,7 @@ async def _keep_saving(session: Session) -> None:
         await asyncio.sleep(SECONDS_BEFORE_SAVING / 2)
         if session.unsaved and time.monotonic() - session.last_change > pause:
             try:
-                await asyncio.to_thread(session.save, session.snapshot())
+                async with session.writing:
+                    await asyncio.to_thread(session.save, session.snapshot())
             except (OSError, InputError) as error:
                 print(f"The labels' file is behind the log of decisions: {error}", file=sys.stderr)

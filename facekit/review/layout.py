@@ -16,7 +16,7 @@ from facekit.review.viewer import Viewer
 QUEUE_ROWS = 20
 FACTS = ("Reason", "Suggestion", "Original", "90% radius", "Item")
 BUTTONS = {"a": "Accept", "k": "Keep original", "x": "Absent", "u": "Undo", "p": "Back", "n": "Skip"}
-TOGETHER = {"shift+a": "⇧A", "g": "G", "v": "V"}
+TOGETHER = {"enter": "Enter", "shift+a": "⇧A", "g": "G", "v": "V"}
 SWITCHES = {"i": "Stay on the item", "o": "Other raters"}
 # A click goes the way of its key, through the viewer, which knows what the person has seen.
 CLICK = '(e) => document.dispatchEvent(new CustomEvent("review-command", {detail: {key: "%s", clicks: e.detail}}))'
@@ -51,6 +51,7 @@ class PageLayout:
     def __init__(
         self,
         session: Session,
+        command: str,
         chosen: Filter,
         set_filter: Callable[..., None],
         open_entry: Callable[[int], None],
@@ -65,7 +66,7 @@ class PageLayout:
         with box("shell"):
             with box("top", "header"):
                 ui.label("facekit").classes("brand")
-                ui.label(f"review · {session.folder.resolve().name}").classes("run")
+                ui.label(f"{command} · {session.folder.resolve().name}").classes("run")
                 self.message = ui.label().classes("message").props("role=status")
                 self.progress = ui.label().classes("progress")
             with box("queue", "nav"):
@@ -120,12 +121,12 @@ class PageLayout:
                 self._entries.append((entry, parts))
 
     def _details(self, set_new_class: Callable[[str | None], None]) -> None:
-        with box("objects") as objects:  # They come first, so that they never move under the pointer.
+        with box("objects") as self.objects:  # They come first, so that they never move under the pointer.
             self._button("b", "Add object")
             self._button("d", "Delete")
             if self._classes:
                 menu(self._classes, "Class to add, if another", set_new_class).classes("new-class")
-        objects.visible = self.session.labels.dimension == 2
+        self.objects.visible = self.session.labels.dimension == 2
         with box("about"):
             with box("heading"):
                 self.landmark = ui.label().classes("landmark")
@@ -137,6 +138,7 @@ class PageLayout:
                 self.conflict = ui.label()
                 ui.label("the earlier position").classes("swatch earlier")
                 self._button("r", "Apply again")
+        self.more = box("more")
         with box("typical") as self.typical_box:
             ui.label("On a typical item").classes("caption")
             self.typical = Viewer(editable=False)
@@ -165,9 +167,10 @@ class PageLayout:
             caption.visible = value.visible = bool(facts.get(name))
             value.text = facts.get(name) or ""
 
-    def offer(self, key: str, caption: str) -> None:
-        """Show one of the buttons for a whole item, or hide it if there is no caption."""
-        self.buttons[key].text, self.buttons[key].visible = caption, bool(caption)
+    def offer(self, captions: Mapping[str, str]) -> None:
+        """Show those of the buttons for a whole item that have a caption."""
+        for key in TOGETHER:
+            self.buttons[key].text, self.buttons[key].visible = captions.get(key, ""), bool(captions.get(key))
 
     def switch(self, key: str, on: bool) -> None:
         self.buttons[key].props(f'aria-pressed="{str(on).lower()}"')

@@ -26,15 +26,25 @@ from facekit.review.tab import DONE, KEYS, Tab
 class Page:
     """Decisions belong to the session, and `changed` makes every page show them."""
 
+    command = "review"
+    tab_class: type[Tab] = Tab
+
     def __init__(self, session: Session, changed: Callable[[], None]) -> None:
         self.session, self.changed = session, changed
-        self.tab = Tab(session)
+        self.tab = self.tab_class(session)
         self.entries: list[Entry] = []
-        self.answered, self.aims, self.example = 0, -1, (-1, -1)
-        self.layout = PageLayout(session, self.tab.filter, self.set_filter, self.open_entry, self.set_new_class)
+        self.answered, self.aims, self.following = 0, -1, -1
+        self.example: tuple[int, int | None] = -1, None
+        self.layout = PageLayout(
+            session, self.command, self.tab.filter, self.set_filter, self.open_entry, self.set_new_class
+        )
         for name in ("place", "pick", "command", "box"):
             self.layout.viewer.on(name, partial(self.answer, name))
+        self.add_elements()
         self.refresh()
+
+    def add_elements(self) -> None:
+        """Fill the layout's `more`."""
 
     @property
     def labels(self) -> LabelSet:
@@ -103,9 +113,10 @@ class Page:
         part = {} if column is None else session.part(row, column)
         if self.aims != tab.aims:
             self.aims = tab.aims
-            layout.viewer.aim(labels, row, column, self.media(row), extras, moves)
-            if following := [entry.row for entry in self.entries if entry.row != row]:
-                background_tasks.create(asyncio.to_thread(self.media, following[0]))
+            layout.viewer.aim(labels, row, column, self.media(row), extras, moves, tab.whole)
+        if (following := next((entry.row for entry in self.entries if entry.row != row), row)) != self.following:
+            self.following = following
+            background_tasks.create(asyncio.to_thread(self.media, following))
         others = session.other_marks(row, column) if tab.raters and column is not None else {}
         layout.viewer.show(
             labels,
@@ -123,9 +134,15 @@ class Page:
             seen=tab.seen,
             answered=self.answered,
         )
-        layout.offer("shift+a", f"Accept all {len(offers)}" if len(offers) > 1 and column is not None else "")
-        layout.offer("g", f"Accept these {len(part)}" if 1 < len(part) < len(offers) else "")
-        layout.offer("v", "Preview" if len(offers) > 1 else "")
+        layout.offer(self.together(len(offers), len(part)))
+
+    def together(self, offers: int, part: int) -> dict[str, str]:
+        """The captions of the buttons for a whole item, by key."""
+        return {
+            "shift+a": f"Accept all {offers}" * (offers > 1 and self.tab.column is not None),
+            "g": f"Accept these {part}" * (1 < part < offers),
+            "v": "Preview" * (offers > 1),
+        }
 
     def boxes(self) -> list[dict[str, Any]]:
         """Those of the photo's objects."""
@@ -144,9 +161,9 @@ class Page:
         row, column = self.tab.row, self.tab.column
         other = None if column is None else self.session.typical(row, column)
         self.layout.typical_box.visible = other is not None
-        if (example := (row if other is None else other, column or 0)) != self.example:
+        if (example := (row if other is None else other, column)) != self.example:
             self.example = example
-            shown = (self.session.reviewed.base.labels, *example, self.media(example[0]))
+            shown = (self.session.examples, example[0], column, self.media(example[0]))
             self.layout.typical.aim(*shown)
             self.layout.typical.show(*shown)
 
@@ -157,17 +174,17 @@ class Page:
             [(self.title(e.row), self.and_others(e), self.brief(e), e.row == tab.row) for e in self.entries]
         )
         layout.waiting.text = self.left_to_do(waiting)
-        tally = self.session.reviewed.tally()
-        objects = {what: count for what in ("added", "deleted") if (count := tally.pop(what))}
-        done = [f"{counted(sum(tally.values()), 'point')} reviewed", *(f"{n:,} {what}" for what, n in objects.items())]
-        layout.progress.text = ", ".join(done)
+        layout.progress.text = self.progress()
         layout.confirm(tab.message, tab.failed)
-        layout.buttons["u"].enabled, layout.buttons["p"].enabled = (
-            any(tally.values()) or bool(objects),
-            bool(tab.visited),
-        )
+        layout.buttons["u"].enabled = any(self.session.reviewed.tally().values())
+        layout.buttons["p"].enabled = bool(tab.visited)
         layout.switch("i", tab.stay)
         layout.switch("o", tab.raters)
+
+    def progress(self) -> str:
+        tally = self.session.reviewed.tally()
+        objects = [f"{count:,} {what}" for what in ("added", "deleted") if (count := tally.pop(what))]
+        return ", ".join([f"{counted(sum(tally.values()), 'point')} reviewed", *objects])
 
     def show_details(self, extras: dict[str, NDArray[np.float64]]) -> None:
         layout, labels, session, row, column = self.layout, self.labels, self.session, self.tab.row, self.tab.column

@@ -99,9 +99,13 @@ class Queue:
         """The first `count` items, and the number of points that pass the filter and are not `skipped` (N, L)."""
         passing = self._passing(chosen, slice(None), skipped)
         ranks = np.where(passing, np.fmax(self.doubt, np.finfo(float).min), -np.inf)
-        rows = np.argsort(-ranks.max(1), kind="stable")[:count].tolist()
+        rows = (row for row in self._first(ranks, count) if passing[row].any())
         entries = [Entry(row, int(ranks[row].argmax()), int(passing[row].sum())) for row in rows]
-        return [entry for entry in entries if entry.count], int(np.count_nonzero(passing))
+        return entries, int(np.count_nonzero(passing))
+
+    def _first(self, ranks: NDArray[np.float64], count: int) -> list[int]:
+        """The first rows, by their points' ranks (N, L). Those of the points that are filtered out are -inf."""
+        return np.argsort(-ranks.max(1), kind="stable")[:count].tolist()
 
     def next_in(self, row: int, chosen: Filter, skipped: NDArray[np.bool_]) -> int | None:
         """The most doubtful of an item's pressing points and conflicts that pass the filter."""

@@ -1,5 +1,6 @@
 """One run folder under review: what every tab shares."""
 
+import asyncio
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -34,20 +35,40 @@ class Session:
         unsaved: The labels' file may lack decisions that the log holds.
         changes: For each row, how many actions have changed it since the start.
         undone: The row and the columns of each action that was undone since the start.
+        writing: Held while the folder is written beside the page.
     """
 
-    def __init__(self, folder: Path, media: str | None = None) -> None:
-        self.folder = folder
-        written, log = read_written(folder, media), read_log(folder)
-        self._saver = Saver(folder, written.labels)
-        self.reviewed = Reviewed(as_the_job_left(written, media), log)
-        self.queue = Queue(self.reviewed)
-        self._typical = Typical(self.reviewed.base.labels, self.queue.doubt)
-        self.unit = length_unit(self.labels)
-        self.changed = self.unsaved = bool(log) or (folder / UNREVIEWED).exists()
+    def __init__(self, folder: Path, media: str | None = None, unwritten: Result | None = None) -> None:
+        """`unwritten` stands in for a folder that has no result yet. Nothing can be decided on it."""
+        self.folder, self.writing = folder, asyncio.Lock()
+        self.changed = self.unsaved = False
         self.last_change = time.monotonic()
         self.changes: Counter[int] = Counter()
         self.undone: list[tuple[int, list[int]]] = []
+        if unwritten is None:
+            self._read(media)
+        else:
+            self._open(Reviewed(unwritten, []))
+        self.unit = length_unit(self.labels)
+
+    def _read(self, media: str | None) -> None:
+        written, log = read_written(self.folder, media), read_log(self.folder)
+        self._saver = Saver(self.folder, written.labels)
+        self._open(Reviewed(as_the_job_left(written, media), log))
+        self.changed = self.unsaved = bool(log) or (self.folder / UNREVIEWED).exists()
+
+    def _open(self, reviewed: Reviewed) -> None:
+        self.reviewed = reviewed
+        self.queue = self._new_queue()
+        self._typical = Typical(reviewed.base.labels, self.queue.doubt)
+
+    def _new_queue(self) -> Queue:
+        return Queue(self.reviewed)
+
+    @property
+    def examples(self) -> LabelSet:
+        """The labels that a `typical` item is shown with."""
+        return self.reviewed.base.labels
 
     @property
     def labels(self) -> LabelSet:
@@ -127,7 +148,7 @@ class Session:
         row = self.reviewed.add(row, *decisions)
         self.changes[row] += 1
         if row == len(self.queue.doubt):
-            self.queue = Queue(self.reviewed)
+            self.queue = self._new_queue()
         self.queue.update(row)
         self.changed = self.unsaved = True
         self.last_change = time.monotonic()

@@ -19,6 +19,7 @@ from facekit.review.queue import ANY_STATUS, Filter
 from facekit.review.session import Session
 
 DONE = {"move": "placed", "accept": "accepted", "keep": "kept as given", "absent": "marked absent"}
+DONE["click"] = DONE["move"]
 # The kinds of scripts/gate.js. All but `go` decide something about what the person sees.
 KEYS = dict.fromkeys(["a", "enter"], "confirm") | dict.fromkeys(["shift+a", "g", "k", "x", "r", "d"], "decide")
 KEYS |= dict.fromkeys(["u", "ctrl+z", "n", "p", ",", ".", "i", "o"], "go")
@@ -30,6 +31,7 @@ class Tab:
     Attributes:
         column: The picked landmark; None when the queue is done, so that no key decides anything.
         aims: Counts the times that the camera should turn to the picked point.
+        whole: The camera then shows the whole item.
         stay: Finish an item's doubtful points before going to another.
         raters: Show the other markups' marks.
         new_class: The class of an object that is added; None for that of the item on show.
@@ -40,7 +42,7 @@ class Tab:
         self.session = session
         self.filter = Filter() if session.queue.head(Filter(), 1)[1] else Filter(status=ANY_STATUS)
         self.skipped = np.zeros(self.labels.status.shape, dtype=bool)
-        self.row, self.aims = 0, 0
+        self.row, self.aims, self.whole = 0, 0, False
         self.column: int | None = None
         self.stay, self.raters = session.reviewed.base.ranking is not None, False
         self.new_class: str | None = None
@@ -56,7 +58,7 @@ class Tab:
 
     @property
     def placing(self) -> bool:
-        """Whether the points of an added object are being clicked in turn."""
+        """Whether points are being clicked in turn, as those of an added object are."""
         return self.column in self._to_place()
 
     @property
@@ -102,10 +104,10 @@ class Tab:
         name = items[self.row].object_class if self.new_class is None else self.new_class
         others = (items[row] for row in self.session.neighbours(self.row))
         if any(other.box and near(other.box, box) and other.object_class == name for other in others):
-            self._say("NOT saved: an object has this box already.", failed=True)
+            self.say("NOT saved: an object has this box already.", failed=True)
         elif (row := self._write(partial(self.session.add_object, self.row, box, name))) is not None:
             self.follow()
-            self._say(f"Saved: {self._describe(row, [])} added. Click its points in turn.")
+            self.say(f"Saved: {self._describe(row, [])} added. Click its points in turn.")
             self.go(row, self._columns(row)[0])
 
     def pick(self, column: int, seen: str) -> None:
@@ -153,7 +155,7 @@ class Tab:
     def undo(self) -> None:
         if undone := self._write(self.session.undo):
             row, column = undone
-            self._say(f"Saved: undid the last action on {self._describe(row, self.session.undone[-1][1])}")
+            self.say(f"Saved: undid the last action on {self._describe(row, self.session.undone[-1][1])}")
             if self.session.reviewed.objects.is_deleted(row):
                 row, column = next(iter(self.session.neighbours(row)), row), None
             if column is None:
@@ -181,14 +183,16 @@ class Tab:
         return [column for column in columns if self.session.queue.present[row, column]]
 
     def _to_place(self) -> list[int]:
-        if self.row not in self.session.reviewed.objects.drawn:
-            return []
-        waiting = (self.labels.status[self.row] == Status.MISSING) & ~self.skipped[self.row]
+        waiting = self._to_click() & ~self.skipped[self.row]
         return [column for column in self._columns(self.row) if waiting[column]]
+
+    def _to_click(self) -> NDArray[np.bool_]:
+        """(L,) the points of the item on show that come in turn."""
+        return (self.labels.status[self.row] == Status.MISSING) & (self.row in self.session.reviewed.objects.drawn)
 
     def _delete(self) -> None:
         if self.session.may_delete() and self._write(partial(self.session.delete, self.row)) is not None:
-            self._say(f"Saved: {self._describe(self.row, [])} deleted")
+            self.say(f"Saved: {self._describe(self.row, [])} deleted")
             self.advance(may_stay=False)
 
     def _switch(self, name: str) -> None:
@@ -196,7 +200,7 @@ class Tab:
 
     def _as_seen(self, seen: str, picked: int | None) -> bool:
         if not (same := (seen, picked) == (self.seen, self.column)):
-            self._say("NOT saved: the point changed before your decision arrived. Look again.", failed=True)
+            self.say("NOT saved: the point changed before your decision arrived. Look again.", failed=True)
         return same
 
     def _accept(self, column: int) -> None:
@@ -234,7 +238,7 @@ class Tab:
         lengths = [math.dist(before[column], new) for column, new in positions.items() if new is not None]
         longest = max(filter(math.isfinite, lengths), default=0)
         moved = f", moved by {'up to ' * (len(positions) > 1)}{self.session.length(longest)}"
-        self._say(f"Saved: {self._describe(self.row, list(positions))} {DONE[action]}{moved * bool(longest)}")
+        self.say(f"Saved: {self._describe(self.row, list(positions))} {DONE[action]}{moved * bool(longest)}")
         return True
 
     def _write[Outcome](self, change: Callable[[], Outcome]) -> Outcome | None:
@@ -242,10 +246,10 @@ class Tab:
         try:
             return change()
         except OSError as error:
-            self._say(f"NOT saved: {error}", failed=True)
+            self.say(f"NOT saved: {error}", failed=True)
             return None
 
-    def _say(self, message: str, failed: bool = False) -> None:
+    def say(self, message: str, failed: bool = False) -> None:
         self.message, self.failed = message, failed
 
     def _describe(self, row: int, columns: list[int]) -> str:

@@ -14,7 +14,7 @@ class Typical:
     """Prefers the items of a class that are in little doubt (N, L), and of those the nearest to its mean shape."""
 
     def __init__(self, labels: LabelSet, doubt: NDArray[np.float64]) -> None:
-        self.labels, self._worst = labels, np.nan_to_num(doubt).max(1)
+        self.labels, self._worst = labels, np.nan_to_num(doubt).max(1, initial=-np.inf)
         self._ranked: dict[str, list[int]] = {}
 
     def example(self, name: str, column: int, other_than: str) -> int | None:

@@ -36,10 +36,11 @@ class Viewer(ui.element, component="viewer.js", esm={"facekit-review": "scripts"
         media: Media,
         extras: Mapping[str, NDArray] = {},
         offers: Mapping[int, NDArray] = {},
+        whole: bool = False,
     ) -> None:
         """Choose the camera for the next `show`: upright and facing the picked point, or on all of many `offers`."""
         points = labels.points[row]
-        focus = np.array([np.full_like(points[0], np.nan) if column is None else points[column], *extras.values()])
+        focus = np.array([np.full(labels.dimension, np.nan) if column is None else points[column], *extras.values()])
         focus = focus[np.isfinite(focus[:, 0])]
         placed = np.array([*points[labels.placed[row]], *focus, *offers.values()]).reshape(-1, labels.dimension)
         outline = np.eye(labels.dimension) if media.outline is None else media.outline
@@ -58,7 +59,7 @@ class Viewer(ui.element, component="viewer.js", esm={"facekit-review": "scripts"
             "aim": self._camera["aim"] + 1,
             "axes": axes.tolist(),
             "up": up.tolist(),
-            "wide": len(offers) >= OFFERS_FOR_A_WIDE_VIEW,
+            "wide": whole or len(offers) >= OFFERS_FOR_A_WIDE_VIEW,
             "whole": {"centre": centre.tolist(), "span": span},
             "close": {"centre": (0.65 * spot + 0.35 * centre).tolist(), "span": 1.25 * float(close)},
         }

@@ -16,8 +16,8 @@ expect.set_options(timeout=1000 * PATIENCE)
 
 
 @contextmanager
-def serving(folder, *options):
-    command = [sys.executable, "-m", "facekit", "review", str(folder), "--browser=false", *options]
+def serving(folder, *options, job="review"):
+    command = [sys.executable, "-m", "facekit", job, str(folder), "--browser=false", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             yield server, server.stdout.readline().split()[-1]
