@@ -1,9 +1,10 @@
 """How far the labelling of a set has come, and what its locator may be told."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from facekit.labels.label_set import LabelSet, Status
 
@@ -19,36 +20,31 @@ def teaching(labels: LabelSet) -> NDArray[np.bool_]:
     return (known > 0) & (known >= waiting(labels).sum(1))
 
 
-def overlaid(under: LabelSet, over: LabelSet, mask: NDArray[np.bool_]) -> LabelSet:
-    """`under`, with the points of `over` in the `mask` (N, L). Both have the same items and scheme."""
-    return replace(
-        under,
-        points=np.where(mask[..., None], over.points, under.points),
-        visibility=np.where(mask, over.visibility, under.visibility),
-        status=np.where(mask, over.status, under.status),
-        radius90=np.where(mask, over.radius90, under.radius90),
-    )
-
-
 def exact_points(base: LabelSet, decided: LabelSet) -> LabelSet:
     """What new estimates may rest on: the input's labels, and the decisions on points that had no estimate.
 
     The other decisions move the estimates when they are applied, and would count twice.
     """
-    return overlaid(base.keep(base.known), decided, ~base.placed)
+    return _overlaid(base.keep(base.known), decided, np.arange(len(base)), ~base.placed)
 
 
-def with_estimates(base: LabelSet, found: LabelSet, rows: NDArray[np.intp], gaps_only: bool = False) -> LabelSet:
-    """`base` with the estimates of `found`, whose items are its `rows`. People's points stay.
+def with_estimates(base: LabelSet, found: LabelSet, rows: NDArray[np.intp], keeping: ArrayLike = False) -> LabelSet:
+    """`base` with the estimates of `found`, whose items are its `rows` (n,). People's points stay.
 
     Args:
-        gaps_only: Earlier estimates stay too.
+        keeping: (n,) True for the items whose earlier estimates stay too.
     """
-    place = np.full(len(base), -1)
-    place[rows] = np.arange(len(rows))
-    found = found.in_scheme(base.scheme)
-    arrays = {name: getattr(found, name)[place] for name in ("points", "visibility", "status", "radius90")}
-    open_ = base.status == Status.MISSING if gaps_only else waiting(base)
-    return overlaid(
-        base, replace(base, **arrays), open_ & (place >= 0)[:, None] & (arrays["status"] == Status.ESTIMATED)
-    )
+    found, own = found.in_scheme(base.scheme), base.select(rows)
+    open_ = waiting(own) & ~(own.placed & np.reshape(keeping, (-1, 1)))
+    return _overlaid(base, found, rows, open_ & (found.status == Status.ESTIMATED))
+
+
+def _overlaid(under: LabelSet, over: LabelSet, rows: NDArray[np.intp], mask: NDArray[np.bool_]) -> LabelSet:
+    """`under`, with the points in the `mask` (n, L) from `over`, whose items are its `rows` (n,)."""
+    arrays: dict[str, Any] = {
+        name: getattr(under, name).copy() for name in ("points", "visibility", "status", "radius90")
+    }
+    row, column = np.nonzero(mask)
+    for name, values in arrays.items():
+        values[rows[row], column] = getattr(over, name)[mask]
+    return replace(under, **arrays)

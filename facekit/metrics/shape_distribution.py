@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist
 from facekit.io.media.meshes import Mesh
 from facekit.metrics.errors import Array
 
-SAMPLES = 1500
+SAMPLES = 500  # of each shell
 SHELLS = 5
 QUANTILES = (np.arange(16) + 0.5) / 16
 

@@ -71,10 +71,9 @@ class LabellingSession(Session):
 
         An item that is on show, or has had a decision, only gains the proposals that it lacks.
         """
-        before, asked = self.reviewed.base.labels, np.array(rows)
-        busy = np.array([row in self.shown() or bool(self.reviewed.applied.get(row)) for row in rows])
-        base = with_estimates(before, found.select(~busy), asked[~busy])
-        base = with_estimates(base, found.select(busy), asked[busy], gaps_only=True)
+        before, shown = self.reviewed.base.labels, self.shown()
+        busy = [row in shown or bool(self.reviewed.applied.get(row)) for row in rows]
+        base = with_estimates(before, found, np.array(rows), keeping=busy)
         changed = [row for row in rows if not np.array_equal(base.points[row], before.points[row], equal_nan=True)]
         self.fresh.update(rows)
         if changed:
