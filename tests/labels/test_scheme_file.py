@@ -8,7 +8,7 @@ from facekit.labels import Curve, Scheme
 from facekit.labels.alignment import align
 from facekit.labels.mean_shape import mean_shape
 from facekit.labels.naming import asymmetry
-from facekit.labels.scheme_file import builtin_names, corners, describe, load_scheme
+from facekit.labels.scheme_file import builtin_names, corners, describe, load_scheme, scheme_of
 from tests.label_files import read
 
 REAL = {
@@ -81,3 +81,18 @@ def test_surface_semilandmarks_are_listed_renamed_and_stored(tmp_path):
     assert describe(Scheme(("p3", "n", "p1")), [scheme]).surface_sliding == ("p3", "p1")
     assert Scheme.from_dict(asdict(scheme.renamed({"p2": "q"}))).semilandmarks == {"p1", "q", "p3"}
     assert Scheme.from_dict({"names": ["n"], "mirror": [], "curves": [], "name": ""}) == Scheme(("n",))
+
+
+def test_landmarks_are_named_by_lists_files_and_schemes(tmp_path):
+    (tmp_path / "names.txt").write_bytes("\ufeffleft ear\r\n\r\nSchädel\r\n".encode())
+    assert scheme_of([" tip , p1..p3,", str(tmp_path / "names.txt")]).names == (
+        "tip",
+        "p1",
+        "p2",
+        "p3",
+        "left ear",
+        "Schädel",
+    )
+    assert scheme_of(["ibug68"]) == load_scheme("ibug68")
+    assert len(scheme_of([",".join(f"landmark_{number}" for number in range(900))])) == 900
+    assert not len(scheme_of(["none"]))

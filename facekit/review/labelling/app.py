@@ -40,4 +40,8 @@ def stop(session: LabellingSession) -> Result | None:
         return session.catch_up()
     print("Estimating all other items. Your decisions are saved, so Ctrl+C loses nothing.", file=sys.stderr, flush=True)
     session.save(session.snapshot())
-    return labelling.finish(session.reviewed)
+    try:
+        return labelling.finish(session.reviewed)
+    except InputError as error:
+        session.catch_up()
+        raise InputError(f"Your labels are saved, but the other items were not estimated. {error}") from error
