@@ -2,16 +2,30 @@
 
 import inspect
 import re
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any, NoReturn, Self
 
 from jsonargparse import ArgumentParser, Namespace
 
 from facekit.errors import InputError
+from facekit.options.consistency import ConsistencyOptions
+from facekit.options.export import ExportOptions
+from facekit.options.reading import ReadOptions
+from facekit.options.report import ReportOptions
 
 POSITIONAL = ("data", "target", "folder")
-FOREMOST = {*POSITIONAL, "out", "source", "model", "method", "to", "media", "overwrite"}
+# A first run needs these, and most of the options that only its own command has.
+FOREMOST = {*POSITIONAL, "out", "source", "model", "to", "media", "overwrite", "port", "browser"}
+SPECIALISED = {"radius"}
+GROUPS = {
+    ReadOptions: "Reading labels",
+    ExportOptions: "Exports",
+    ConsistencyOptions: "Consistency",
+    ReportOptions: "The report",
+}
+OTHERS, SETTINGS = "The run", "Settings of the methods and devices"
 
 
 class Parser(ArgumentParser):
@@ -19,15 +33,23 @@ class Parser(ArgumentParser):
 
     first: str | None = None
     flags: frozenset[str] = frozenset()
+    named_only: Mapping[str, list[str]] = {}  # The options that --help only names, by heading.
 
     @classmethod
-    def of(cls, command: str, options: type, description: str) -> Self:
-        """A parser with one argument for each field of `options`."""
+    def of(cls, command: str, options: type, description: str, brief: bool = False) -> Self:
+        """A parser with one argument for each field of `options`. With `brief`, --help explains only the foremost."""
         parser = cls(prog=f"facekit {command}", description=description)
-        parser.add_argument("--config", action="config", help="A YAML file with any of these options.")
-        types = {field.name: field.type for field in fields(options)}
-        for skipped in (types.keys() - FOREMOST, types.keys() & FOREMOST):
-            parser.add_class_arguments(options, as_group=False, skip=set(skipped))
+        parser.add_argument("--help-all", action="help", help="Explain every option.")
+        types, groups = {field.name: field.type for field in fields(options)}, _grouped(options)
+        places = {
+            title: parser.add_argument_group(title) if title not in ("", SETTINGS) else parser for title in groups
+        }
+        for title, names in groups.items():
+            places[title].add_class_arguments(options, as_group=False, skip=types.keys() - names)
+        places[OTHERS].add_argument("--config", action="config", help="A YAML file with any of these options.")
+        groups[OTHERS] += ["config", "print_config"]
+        groups[SETTINGS] = [f"{name}.*" for name in groups[SETTINGS]]
+        parser.named_only = {title: names for title, names in groups.items() if brief and title and names}
         parser.first = next((name for name in POSITIONAL if types.get(name) is str), None)
         parser.flags = frozenset(_flags(options))
         words = "%(prog)s", (parser.first or "").upper(), "--out DIR" * ("out" in types), "[options]"
@@ -35,6 +57,8 @@ class Parser(ArgumentParser):
         return parser
 
     def read(self, argv: Sequence[str]) -> Namespace:
+        if "--help-all" in argv:
+            self.named_only = {}
         return self.parse_args(_spelt_out(argv, self.get_defaults(), self.flags, self.first))
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
@@ -43,14 +67,36 @@ class Parser(ArgumentParser):
     def format_help(self, *arguments: Any, **more: Any) -> str:
         """Spell the options as `_spelt_out` takes them and the manual writes them: with dashes, and flags bare."""
         text = re.sub(r" \{true,false(,null)?\}", "", super().format_help(*arguments, **more))
+        text = re.sub(r", --[\w.]+\+", "", text)
+        if self.named_only:
+            text = text[: text.index(f"{next(iter(self.named_only))}:")].rpartition("\n")[0]
+            for title, names in self.named_only.items():
+                words = ", ".join(f"--{name}" for name in names)
+                text += f"\n{title}:\n{textwrap.indent(textwrap.fill(words, 76, break_on_hyphens=False), '  ')}\n"
         return re.sub(r"--[\w.]+", lambda name: name[0].replace("_", "-"), text)
 
 
 def parse(command: str, options: type, argv: Sequence[str]) -> dict[str, Any]:
     """Read the arguments and any `--config` file into keyword arguments for `options`."""
-    values = Parser.of(command, options, inspect.cleandoc(options.__doc__ or "").split("\n\n")[0]).read(argv).as_dict()
+    description = inspect.cleandoc(options.__doc__ or "").split("\n\n")[0]
+    values = Parser.of(command, options, description, brief=True).read(argv).as_dict()
     values.pop("config", None)
     return values
+
+
+def _grouped(options: type) -> dict[str, list[str]]:
+    """The names of the fields by heading. Those for a first run have none."""
+    groups: dict[str, list[str]] = {title: [] for title in ("", *GROUPS.values(), OTHERS, SETTINGS)}
+    for field in fields(options):
+        owner = next(kind for kind in options.__mro__ if field.name in inspect.get_annotations(kind))
+        if is_dataclass(field.type):
+            title = SETTINGS
+        elif field.name in FOREMOST or (owner is options and field.name not in SPECIALISED):
+            title = ""
+        else:
+            title = GROUPS.get(owner, OTHERS)
+        groups[title].append(field.name)
+    return groups
 
 
 def _flags(options: Any, prefix: str = "") -> Iterator[str]:

@@ -1,4 +1,5 @@
 import inspect
+from dataclasses import fields
 
 import pytest
 
@@ -35,6 +36,18 @@ def test_every_command_has_help(command, capsys):
         main([command, "--help"])
     assert stop.value.code == 0
     assert "--config" in capsys.readouterr().out
+
+
+def test_help_explains_a_first_run_and_names_the_rest(capsys):
+    texts = []
+    for option in ("--help", "--help-all"):
+        with pytest.raises(SystemExit):
+            main(["transfer", option])
+        texts.append(capsys.readouterr().out)
+    brief, whole = texts
+    assert all(f"--{field.name.replace('_', '-')}" in brief for field in fields(TransferOptions))
+    assert "A labelled set to learn from" in brief and len(brief.splitlines()) < 60
+    assert all(words in whole and words not in brief for words in ("The encoding of text", "--trainer.devices"))
 
 
 @pytest.mark.parametrize(
