@@ -10,6 +10,8 @@ from multiprocessing import get_context, parent_process
 from multiprocessing.connection import Connection
 from typing import Any, Self
 
+from tqdm import tqdm
+
 from facekit.errors import InputError
 from facekit.jobs.estimator import Estimator, without_files
 from facekit.jobs.job import Job
@@ -77,6 +79,7 @@ def _answer(pipe: Connection, job: Job) -> None:
     if hasattr(os, "nice"):
         os.nice(NICENESS)
     threading.Thread(target=_end_with_the_server, daemon=True).start()
+    tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a kill would leave behind.
     estimator = Estimator(job)
     with suppress(EOFError, ConnectionError):
         while True:
