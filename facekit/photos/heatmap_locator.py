@@ -1,10 +1,13 @@
 """The default method on photos: the heatmap network, fused with a shape model and the labels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 from itertools import compress
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from facekit.judge.prediction import ErrorPrior, Prediction
@@ -17,9 +20,11 @@ from facekit.ops.procrustes import Similarity
 from facekit.photos.faces import fingerprints
 from facekit.photos.heatmap.aligned import extended, held_out, into_frames
 from facekit.photos.heatmap.fusion import Fusion
-from facekit.photos.heatmap.inference import NetworkOutput
+from facekit.photos.heatmap.inference import MultiViewPredictor, NetworkOutput
 from facekit.photos.heatmap.learning import HeatmapNetwork
 from facekit.photos.heatmap.tensorboard import log_faces
+from facekit.photos.network_detector import BLIND, NetworkDetector
+from facekit.photos.pyramid import search_photos
 from facekit.shape.calibration import HeldOut
 from facekit.shape.covariances import trace
 from facekit.shape.groups import numbered
@@ -70,8 +75,25 @@ class HeatmapLocator(HeatmapNetwork):
     def held_out(self) -> HeldOut:
         return held_out(self.held_points, self.held_covariance, self.held_labels, self.held_folds, self.mirror)
 
-    def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
-        output = self.run_network(target, runtime, "Locating", trusted=True)
+    def find(self, photos: LabelSet, runtime: Runtime) -> tuple[NDArray[np.intp], Estimate]:
+        shape, mirror, size = self.reference_shape, self.mirror, self.settings.size
+
+        @cache
+        def detector(device: torch.device) -> NetworkDetector:
+            predictor = MultiViewPredictor(self.network.folded(), shape, mirror, size, device)
+            return NetworkDetector(predictor, self.metadata["median_deviation"], OUTLIER_FROM)
+
+        def locate(objects: LabelSet, starts: Tensor) -> Estimate:
+            return self.locate(objects, runtime, LabelSet.build(self.scheme, objects.items, starts.numpy()))
+
+        if detector(self.device).blind:
+            rows, estimate = super().find(photos, runtime)
+            return rows, replace(estimate, warnings=(*estimate.warnings, BLIND))
+        return search_photos(self, detector, locate, photos, runtime, runtime.network_precision)
+
+    def locate(self, target: LabelSet, runtime: Runtime, starts: LabelSet | None = None) -> Estimate:
+        """`starts` has the same items, with rough points to look at first."""
+        output = self.run_network(starts or target, runtime, "Locating", trusted=True)
         counts = dict(zip(target.scheme.names, target.placed.sum(0), strict=True))
         new = tuple(name for name, count in counts.items() if name not in self.scheme.index and count >= LEAST_TO_MAP)
         faces, held, frames, mirror = self._in_frames(target, output, new, runtime.seed)

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from facekit.errors import InputError
@@ -14,6 +15,7 @@ from facekit.locator.results import Estimate
 from facekit.locator.runtime import Runtime
 from facekit.ops.chunks import chunk_size
 from facekit.options.voting import VotingSettings
+from facekit.photos.pyramid import search_photos
 from facekit.photos.voting.alignment import to_frame
 from facekit.photos.voting.integration import FEWEST_TARGETS, Integration
 from facekit.photos.voting.library import VotingLibrary
@@ -27,6 +29,7 @@ from facekit.photos.voting.radius import (
     predict_radius,
 )
 from facekit.photos.voting.tensorboard import log_convergence, log_face
+from facekit.photos.voting.word_detector import WordDetector
 
 BLOCK = 1500  # targets that are labelled jointly; without a limit, stage 4 would be quadratic
 POINTS_AT_ONCE, POINT_BYTES = 2200, 40_000
@@ -59,7 +62,11 @@ class VotingLocator(VotingLibrary):
         slopes, offsets = fit_radius(predictors, errors)
         self.register_buffers(slopes=slopes, offsets=offsets)
 
-    def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
+    def find(self, photos: LabelSet, runtime: Runtime) -> tuple[NDArray[np.intp], Estimate]:
+        detector = cache(lambda _: WordDetector(self.search))
+        return search_photos(self, detector, lambda some, starts: self.locate(some, runtime, starts), photos, runtime)
+
+    def locate(self, target: LabelSet, runtime: Runtime, starts: Tensor | None = None) -> Estimate:
         target = target.in_scheme(Scheme.union([self.landmarks, target.scheme]))
         columns = [self.scheme.index[name] for name in self.landmarks.names]
         stages = np.full((len(STAGES), len(target), len(self.scheme), 2), np.nan)
@@ -67,7 +74,8 @@ class VotingLocator(VotingLibrary):
         flags: dict[int, str] = {}
         for rows in np.array_split(np.arange(len(target)), -(-len(target) // BLOCK)) if len(target) else []:
             block = target.select(rows)
-            label = partial(self._label, block, None, runtime, "Locating", logged=0 if rows[0] else LOGGED_FACES)
+            logged, start = 0 if rows[0] else LOGGED_FACES, None if starts is None else starts[rows.tolist()]
+            label = partial(self._label, block, None, runtime, "Locating", logged, start)
             found = runtime.cached(self.stage_name("found", block), label)
             radius = predict_radius(found["predictors"], self.slopes, self.offsets)
             given, points = block.placed[:, : len(columns)], block.points[:, : len(columns)]
@@ -92,10 +100,16 @@ class VotingLocator(VotingLibrary):
         )
 
     def _label(
-        self, faces: LabelSet, groups: Tensor | None, runtime: Runtime, description: str, logged: int = 0
+        self,
+        faces: LabelSet,
+        groups: Tensor | None,
+        runtime: Runtime,
+        description: str,
+        logged: int = 0,
+        starts: Tensor | None = None,
     ) -> dict[str, Tensor]:
         """All stages on one block: their points (4, N, L, 2) in the photos, and what `radius90` is made from."""
-        block = self.detect(faces, groups, runtime, description, logged if runtime.summary_writer else 0)
+        block = self.detect(faces, groups, runtime, description, logged if runtime.summary_writer else 0, starts)
         detections, count = block.detections, len(self.template)
         on_device: dict[torch.device, Integration] = {}
 

@@ -16,7 +16,7 @@ from facekit.io.formats import read_labels
 from facekit.io.run_folder import read_result
 from facekit.io.runs.decisions import read_log
 from facekit.labels import Status
-from facekit.metrics.errors import aligned
+from facekit.metrics.errors import aligned, point_errors
 from facekit.options import jobs
 from facekit.review.session import Session
 from tests.io.test_output import contents
@@ -74,6 +74,19 @@ def test_a_model_works_as_well_as_it_did(stored, seen, run, tmp_path):
     true = aligned(read_labels(stored / truth), result.labels)
     now, then = (np.linalg.norm(points - true, axis=-1).mean() for points in (found, seen[f"{run}/from_model"]))
     assert now < then + SLACK
+
+
+@pytest.mark.parametrize("run", ["voting", "heatmap"])
+def test_a_model_works_on_a_folder_of_bare_photos(stored, run, tmp_path):
+    """The stored networks had hardly any training, so they cannot search, and say so."""
+    truth = read_labels(stored / "photos/truth.json").select([0, 1])
+    (tmp_path / "photos").mkdir()
+    for item in truth.items:
+        shutil.copy(item.media, tmp_path / "photos")
+    result = facekit.transfer(tmp_path / "photos", tmp_path / "out", model=stored / run / "model.ckpt", progress=False)
+    assert [item.id for item in result.labels.items] == [item.media.stem for item in truth.items]
+    assert any("too weak" in warning for warning in result.summary["warnings"]) == (run == "heatmap")
+    assert np.nanmean(point_errors(result.labels, truth)) < {"voting": 6, "heatmap": 50}[run]
 
 
 @pytest.mark.parametrize("run", RUNS)

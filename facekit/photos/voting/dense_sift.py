@@ -12,29 +12,30 @@ ANGLES, CELLS, CLIP, FLAT = 8, 4, 0.2, 1e-6
 _KORNIA = DenseSIFTDescriptor(ANGLES, CELLS)
 
 
-def dense_sift(crops: Tensor, centres: Tensor, patches: Sequence[float], overlap: float = 1.0) -> Tensor:
+def dense_sift(crops: Tensor, across: Tensor, down: Tensor, patches: Sequence[float], overlap: float = 1.0) -> Tensor:
     """RootSIFT descriptors of upright patches.
 
     kornia bins the gradients. Its own pooling would repeat that for each scale, and ties the grid to whole pixels;
     here the shared histograms are pooled along y and then x, as weighted sums of a few whole rows.
 
     Args:
-        crops: (B, 1, S, S) grey.
-        centres: (G,) the grid's coordinates along either axis, in pixels.
+        crops: (B, 1, H, W) grey.
+        across, down: (X,) and (Y,) the grid's coordinates, in pixels.
         patches: The patch's side at each of K scales, in pixels.
         overlap: How far a cell's triangular window reaches, in cells: 1 is Lowe's, 0.5 is kornia's.
 
     Returns:
-        (B, K, G, G, 128) by scale, row and column, in kornia's channel order.
+        (B, K, Y, X, 128) by scale, row and column, in kornia's channel order.
     """
-    count, side, grid = len(crops), crops.shape[-1], len(centres)
-    rows = _KORNIA.get_gradient_histograms(crops).reshape(-1, side)
-    planes = torch.arange(0, len(rows), side, device=crops.device).view(count, 1, ANGLES, 1, 1)
-    result = crops.new_empty(count, len(patches), grid, grid, ANGLES * CELLS, CELLS)
+    count, _, height, width = crops.shape
+    rows = _KORNIA.get_gradient_histograms(crops).reshape(-1, width)
+    planes = torch.arange(0, len(rows), height, device=crops.device).view(count, 1, ANGLES, 1, 1)
+    result = crops.new_empty(count, len(patches), len(down), len(across), ANGLES * CELLS, CELLS)
     for scale, patch in enumerate(patches):
-        pixels, weights = _windows(centres, patch / CELLS, overlap, side)
+        pixels, weights = _windows(down, patch / CELLS, overlap, height)
         along_y = _weighted_sums(rows, planes + pixels[:, None], weights[:, None])
-        along_x = _weighted_sums(along_y.T.contiguous(), pixels, weights).view(grid, CELLS, count, grid, -1)
+        along_x = _weighted_sums(along_y.T.contiguous(), *_windows(across, patch / CELLS, overlap, width))
+        along_x = along_x.view(len(across), CELLS, count, len(down), -1)
         for cell in range(CELLS):
             result[:, scale, ..., cell] = along_x[:, cell].movedim(0, 2)
     result = result.flatten(-2)

@@ -121,9 +121,19 @@ class VotingLibrary(Locator):
         self._index_faces(number, faces, torch.from_numpy(related_groups(faces.items)) + unused, runtime)
 
     def detect(
-        self, faces: LabelSet, groups: Tensor | None, runtime: Runtime, description: str, logged: int = 0
+        self,
+        faces: LabelSet,
+        groups: Tensor | None,
+        runtime: Runtime,
+        description: str,
+        logged: int = 0,
+        starts: Tensor | None = None,
     ) -> Integration:
-        """Run stages 0 to 3 on faces whose scheme begins with `landmarks`. Only the first `logged` keep their maps."""
+        """Run stages 0 to 3 on faces whose scheme begins with `landmarks`. Only the first `logged` keep their maps.
+
+        Args:
+            starts: (N, L, 2) rough points that align the faces, in place of the known ones.
+        """
         left_out = torch.full((len(faces),), -1) if groups is None else groups
         points, boxes = torch.from_numpy(faces.points), boxes_of(faces.items)
 
@@ -132,11 +142,12 @@ class VotingLibrary(Locator):
             given = points[rows].to(self.device)
             known = given[:, : len(self.template)]
             poses = pose_of_boxes(boxes[rows].to(self.device), self.box)
-            spanned = bounding_square(torch.where(known.isfinite(), self.template, torch.nan))[1]
+            start = known if starts is None else starts[rows].to(self.device)
+            spanned = bounding_square(torch.where(start.isfinite(), self.template, torch.nan))[1]
             by_points = (spanned > torch.where(poses[:, 0, 0].isfinite(), WIDE, NARROW)) & (
-                bounding_square(known)[1] > 0
+                bounding_square(start)[1] > 0
             )
-            poses[by_points] = pose_of_points(known[by_points], self.template)
+            poses[by_points] = pose_of_points(start[by_points], self.template)
             for row in poses[:, 0, 0].isnan().nonzero()[:, 0].tolist():
                 poses[row] = search.find_face(photos[row], given[row])
             excluded, rough = left_out[rows].to(self.device), (~by_points).nonzero()[:, 0]

@@ -42,6 +42,11 @@ def held_out_faces(
     return LabelSet.build(scheme, items, given), torch.cat(left_out), torch.from_numpy(truth)
 
 
+def peak_distances(detections: Detections, points: Tensor) -> Tensor:
+    """(N, L) how far points (N, L, 2) lie from the highest peaks of their maps, plus a floor."""
+    return (points - detections.peaks).norm(dim=-1) + FACE / 50
+
+
 def error_predictors(search: ExemplarSearch, detections: Detections, known: Tensor, points: Tensor) -> Tensor:
     """What predicts a point's error, for known and final points (N, L, 2) in the frame.
 
@@ -53,7 +58,7 @@ def error_predictors(search: ExemplarSearch, detections: Detections, known: Tens
     for source in search.sources:
         related[source.columns[:, None], source.columns] = 1
     share = known.isfinite().all(-1).float() @ related / related.sum(0)
-    peak_distance = (points - detections.peaks).norm(dim=-1) + FACE / 50
+    peak_distance = peak_distances(detections, points)
     local = torch.stack([detections.spread.clamp(min=1).log(), peak_distance.log(), detections.costs.amin(-1)], -1)
     return torch.cat([local, local[..., 1:].mean(1, keepdim=True).expand(-1, local.shape[1], -1), share[..., None]], -1)
 

@@ -55,4 +55,4 @@ def describe(photos: Sequence[Tensor], poses: Tensor, settings: VotingSettings) 
     crops = aligned_crops(photos, poses, settings.resolution)
     zoom = settings.resolution / FACE
     centres = grid_places(settings, crops.device) * zoom + (crops.shape[-1] - 1) / 2
-    return dense_sift(crops, centres, [patch * zoom for patch in settings.patches])
+    return dense_sift(crops, centres, centres, [patch * zoom for patch in settings.patches])
