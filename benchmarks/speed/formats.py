@@ -14,12 +14,11 @@ import pandas as pd
 import trimesh
 from pycocotools.coco import COCO
 
-from benchmarks.speed.bench import DATA, Bench, Row, Timing, facekit, timed
+from benchmarks.speed.bench import Bench, Row, Timing, facekit, timed
 from benchmarks.speed.made_up import photo_set, range_image, scan_set
 from facekit.io.export.write import export
 from facekit.io.formats import read_labels
 from facekit.io.label_formats.registry import FORMATS
-from facekit.io.media.face_finder import find_faces
 from facekit.io.media.meshes import read_mesh
 from facekit.labels import LabelSet, Scheme
 
@@ -52,8 +51,6 @@ def rows(bench: Bench) -> Iterator[Row]:
     for labels, source, goal in ((photos, "coco", "yolo"), (scans, "csv", "tps")):
         yield from _largest(labels, source, goal, bench.scratch / "largest")
     yield from _surfaces(bench)
-    faces = read_labels(DATA / "faces2d" / "afw.known0.json").items[: bench.size(10)]
-    yield Row("Find the faces in one unlabelled photo", timed(lambda: list(map(find_faces, faces))).per(len(faces)))
 
 
 def _both_ways(name: str, labels: LabelSet, folder: Path) -> Row:
