@@ -12,6 +12,8 @@ from torch import Tensor
 
 from facekit.errors import InputError
 from facekit.labels import LabelSet, Scheme
+from facekit.labels.mean_shape import mean_shape
+from facekit.ops.procrustes import fit_similarity
 from facekit.scans.surface import Surface, distance_to_piece
 
 
@@ -60,6 +62,22 @@ def specimens_of(sets: Sequence[LabelSet], scheme: Scheme) -> list[Specimen]:
         )
         for media, found in places.items()
     ]
+
+
+def most_typical(labels: LabelSet) -> list[int]:
+    """Rows by how complete they are and then by how near to the mean shape, in either hand."""
+    points, mean = torch.from_numpy(labels.points), torch.from_numpy(mean_shape(labels))
+    gaps = (fit_similarity(points, mean, reflection=True)(points) - mean).norm(dim=-1).nanmean(1).nan_to_num(1.0)
+    return np.lexsort((gaps.numpy().round(4), -labels.placed.sum(1))).tolist()
+
+
+def spans_plane(points: Tensor) -> bool:
+    """Whether the finite ones of points (L, 3) fix a rotation."""
+    points = points[points.isfinite().all(-1)]
+    if len(points) < 3:
+        return False
+    spread = torch.linalg.svdvals(points - points.mean(0))
+    return bool(spread[1] > 0.03 * spread[0])
 
 
 def fingerprint(surface: Surface) -> int:

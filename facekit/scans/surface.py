@@ -145,3 +145,9 @@ class Surface:
         faces = group[self.faces]
         faces = faces[(faces != faces.roll(1, 1)).all(1)]
         return replace(self, points=points, normals=normals, areas=areas[:, 0], faces=faces)
+
+
+def principal_axes(surface: Surface) -> Tensor:
+    """(3, 3) right-handed, as rows."""
+    axes = torch.linalg.eigh(surface.points.T @ (surface.areas[:, None] * surface.points)).eigenvectors
+    return axes.T * axes.det().sign()

@@ -1,6 +1,6 @@
 """Even samples of a surface at several scales, and the patches cut from them.
 
-A cloud is (V, 7): position, unit normal and area. Lengths are in the template's frame, in which the object has size 1.
+Clouds are as in `sampling`. Lengths are in the template's frame, in which the object has size 1.
 """
 
 from functools import reduce
@@ -12,48 +12,14 @@ from torch import Tensor
 from facekit.ops.cells import merge_cells
 from facekit.ops.neighbours import square_distances
 from facekit.ops.procrustes import Similarity
-from facekit.scans.preprocess import tangent_frames
+from facekit.scans.sampling import SAMPLES_PER_CELL, as_cloud, moved_cloud, sample_evenly, without_slivers
 from facekit.scans.surface import Surface, distance_to_piece
 
 RADII = (0.72, 0.36, 0.18, 0.09)  # each half of the one before, so that the grids nest
 CELLS_PER_RADIUS = 3.5
 REACH = 1.25  # of the surface that is kept around the landmarks
 PATCH_REACH = 1.8  # in radii
-SAMPLES_PER_CELL = 3
 SPARSEST = 0.75  # vertices that lie closer than this many cells are samples enough
-MOST_SAMPLES = 2_000_000
-PLASTIC = 1.324717957244746  # the plastic number: its inverse powers step evenly over a square
-
-
-def as_cloud(surface: Surface) -> Tensor:
-    return torch.cat([surface.points, surface.normals, surface.areas[:, None]], 1)
-
-
-def moved_cloud(cloud: Tensor, motion: Similarity) -> Tensor:
-    return torch.cat([motion(cloud[:, :3]), cloud[:, 3:6] @ motion.rotation, cloud[:, 6:] * motion.scale**2], 1)
-
-
-def sample_evenly(cloud: Tensor, faces: Tensor, spacing: float) -> Tensor:
-    """Spread samples over triangles (F, 3) of a cloud, or over a small tangent triangle at each point if F is 0.
-
-    A triangle's samples depend on that triangle alone, so moving or cropping the surface leaves them in place.
-    """
-    if len(faces):
-        corners = cloud[:, :6].index_select(0, faces.flatten()).view(-1, 3, 6)
-    else:
-        outline = cloud.new_tensor([[0.877, 0], [-0.439, 0.76], [-0.439, -0.76]])  # of unit area
-        offsets = outline @ tangent_frames(cloud[:, 3:6]).mT[:, :2] * cloud[:, None, 6:].sqrt()
-        corners = cloud[:, None, :6] + torch.nn.functional.pad(offsets, (0, 3))
-    first, sides = corners[:, 0], corners[:, 1:] - corners[:, :1]
-    areas = torch.linalg.cross(sides[:, 0, :3], sides[:, 1, :3]).norm(dim=1) / 2
-    counts = (areas / max(spacing**2 / SAMPLES_PER_CELL, float(areas.sum()) / MOST_SAMPLES)).ceil().long()
-    face = torch.repeat_interleave(counts)
-    rank = torch.arange(len(face), device=face.device) - (counts.cumsum(0) - counts)[face]
-    shares = (1 / 3 + rank[:, None] * cloud.new_tensor([PLASTIC**-1, PLASTIC**-2])) % 1
-    shares = torch.where(shares.sum(1, keepdim=True) > 1, 1 - shares, shares)
-    sides = sides.index_select(0, face)
-    samples = first.index_select(0, face) + shares[:, :1] * sides[:, 0] + shares[:, 1:] * sides[:, 1]
-    return torch.cat([samples, (areas / counts)[face, None]], 1)
 
 
 class Pyramid(NamedTuple):
@@ -88,7 +54,7 @@ class Pyramid(NamedTuple):
         clouds = []
         for cell in cells:
             cloud = merge_cells(cloud, cell)[0]
-            clouds.append(_without_slivers(cloud))
+            clouds.append(without_slivers(cloud))
         return Pyramid(clouds[::-1], vertices, faces)
 
     def cloud(self, level: int, centres: Tensor) -> Tensor:
@@ -96,7 +62,7 @@ class Pyramid(NamedTuple):
         if level < len(self.clouds):
             return self.clouds[level]
         cell, near = RADII[level] / CELLS_PER_RADIUS, _near(self.vertices, centres, PATCH_REACH * RADII[level])
-        return _without_slivers(merge_cells(_sampled(self.vertices, self.faces, near, cell), cell)[0])
+        return without_slivers(merge_cells(_sampled(self.vertices, self.faces, near, cell), cell)[0])
 
 
 def cut_patches(cloud: Tensor, centres: Tensor, radius: float, count: int) -> Tensor:
@@ -134,7 +100,3 @@ def _sampled(vertices: Tensor, faces: Tensor, near: Tensor, cell: float) -> Tens
         return sample_evenly(vertices[near], faces, cell)
     first, second, third = near.take(faces).unbind(1)
     return sample_evenly(vertices, faces[first | second | third], cell)
-
-
-def _without_slivers(cloud: Tensor) -> Tensor:
-    return cloud[cloud[:, 6] >= cloud[:, 6].median() / 4]

@@ -9,10 +9,10 @@ from facekit.ops.cells import merge_cells
 from facekit.ops.chunks import chunk_size
 from facekit.ops.neighbours import Neighbours
 from facekit.ops.procrustes import Similarity
-from facekit.scans.consensus.patches import as_cloud
+from facekit.scans.sampling import as_cloud
 from facekit.scans.consensus.template_fit import Placements
 from facekit.scans.preprocess import tangent_frames
-from facekit.scans.surface import Surface
+from facekit.scans.surface import Surface, principal_axes
 
 SPACING, RADIUS, NEIGHBOURS = 0.17, 0.8, 112  # of a descriptor, in the template's units
 RINGS, SECTORS, TURNS = 3, 8, 16
@@ -20,12 +20,6 @@ KEYPOINTS = 14  # on each seed scan
 EXTENTS = 2.0, 12.0  # least and most root of a scan's area, in the template's units
 SCALE_STEP = 1.22
 GUESSES_PER_SCALE, CENTRES_AT_ONCE = 256, 256
-
-
-def principal_axes(surface: Surface) -> Tensor:
-    """(3, 3) right-handed, as rows."""
-    axes = torch.linalg.eigh(surface.points.T @ (surface.areas[:, None] * surface.points)).eigenvectors
-    return axes.T * axes.det().sign()
 
 
 def describe_keypoints(cloud: Tensor, landmarks: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,7 @@ from torch import Tensor
 from facekit.ops.procrustes import Similarity, fit_similarity, fit_similarity_robustly
 from facekit.scans.consensus.pose_search import guess_by_descriptors, likely_extents
 from facekit.scans.consensus.template_fit import Placements, refine, screen
+from facekit.scans.specimens import spans_plane
 from facekit.scans.surface import Surface
 
 COARSE_POINTS, FINE_POINTS = 2500, 20_000  # of the scan, in the two stages of a search
@@ -122,15 +123,6 @@ class Template(NamedTuple):
         hand, order = self.shape.new_tensor([-1, 1, 1]), self.mirror
         rotation, scale, shift = fit_similarity(self.shape * hand, self.shape[order], order >= 0, scaling=False)
         return Similarity(hand[:, None] * rotation, scale, shift)
-
-
-def spans_plane(points: Tensor) -> bool:
-    """Whether the finite ones of points (L, 3) fix a rotation."""
-    points = points[points.isfinite().all(-1)]
-    if len(points) < 3:
-        return False
-    spread = torch.linalg.svdvals(points - points.mean(0))
-    return bool(spread[1] > 0.03 * spread[0])
 
 
 def thinned_to(surface: Surface, count: int) -> Surface:

@@ -8,17 +8,16 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from facekit.labels import Item, LabelSet, Scheme
-from facekit.labels.mean_shape import mean_shape
 from facekit.labels.symmetry import mirror_order
 from facekit.ops.cells import merge_cells
 from facekit.ops.neighbours import Neighbours
-from facekit.ops.procrustes import Similarity, fit_similarity
-from facekit.scans.consensus.patches import as_cloud, moved_cloud
-from facekit.scans.consensus.pose_search import describe_keypoints, principal_axes
-from facekit.scans.consensus.template import COARSE_POINTS, FINE_POINTS, FINE_ROUNDS, Template, spans_plane, thinned_to
+from facekit.ops.procrustes import Similarity
+from facekit.scans.consensus.pose_search import describe_keypoints
+from facekit.scans.consensus.template import COARSE_POINTS, FINE_POINTS, FINE_ROUNDS, Template, thinned_to
 from facekit.scans.consensus.template_fit import Placements, refine
-from facekit.scans.specimens import Specimen, heights
-from facekit.scans.surface import Surface
+from facekit.scans.sampling import as_cloud, moved_cloud
+from facekit.scans.specimens import Specimen, heights, most_typical, spans_plane
+from facekit.scans.surface import Surface, principal_axes
 
 SEEDS, DESCRIBED_SEEDS = 8, 3
 POINTS, SPACING, REACH = 320, 0.06, 0.6
@@ -40,7 +39,7 @@ def learn_template(
     labels = as_label_set(scheme, np.stack([one.labels for one in specimens]))
     clouds: list[Tensor] = []
     shapes: list[Tensor] = []
-    order = _most_typical(labels)[: 2 * SEEDS]
+    order = most_typical(labels)[: 2 * SEEDS]
     seeds = (_read(specimens[row], device) for row in order)
     first, points = next((seed for seed in seeds if _on_surface(*seed)), None) or _read(specimens[order[0]], device)
     motion = _first_frame(first, points)
@@ -104,13 +103,6 @@ def _on_surface(surface: Surface, points: Tensor) -> bool:
     points = points[points[:, 0].isfinite()]
     spread = points.var(0).sum().sqrt() if len(points) > 1 else surface.size
     return bool(heights(surface, points).median() < 0.05 * spread)
-
-
-def _most_typical(labels: LabelSet) -> list[int]:
-    """Rows by how complete they are and then by how near to the mean shape, in either hand."""
-    points, mean = torch.from_numpy(labels.points), torch.from_numpy(mean_shape(labels))
-    gaps = (fit_similarity(points, mean, reflection=True)(points) - mean).norm(dim=-1).nanmean(1).nan_to_num(1.0)
-    return np.lexsort((gaps.numpy().round(4), -labels.placed.sum(1))).tolist()
 
 
 def _first_frame(surface: Surface, points: Tensor) -> Similarity:
