@@ -11,10 +11,16 @@ from pkgutil import resolve_name
 from typing import Any
 
 from facekit.options.convert import ConvertOptions
-from facekit.options.jobs import AuditOptions, CorrectOptions, TransferOptions
+from facekit.options.jobs import AuditOptions, CorrectOptions, RegisterOptions, TransferOptions
 from facekit.options.plain import normalised
 
-FUNCTIONS = {"audit": AuditOptions, "convert": ConvertOptions, "correct": CorrectOptions, "transfer": TransferOptions}
+FUNCTIONS = {
+    "audit": AuditOptions,
+    "convert": ConvertOptions,
+    "correct": CorrectOptions,
+    "register": RegisterOptions,
+    "transfer": TransferOptions,
+}
 TAKE_STRUCTURES = ("data", "target", "source")
 
 
@@ -48,4 +54,4 @@ def _function(name: str) -> Callable[..., Any]:
     return function
 
 
-audit, convert, correct, transfer = map(_function, ("audit", "convert", "correct", "transfer"))
+audit, convert, correct, register, transfer = map(_function, FUNCTIONS)

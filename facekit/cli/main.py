@@ -18,6 +18,7 @@ COMMANDS = {
     "audit": ("find the wrong labels, and measure consistency", "jobs:AuditOptions", "jobs.audit:run"),
     "correct": ("move wrong and noisy labels to where they should be", "jobs:CorrectOptions", "jobs.correct:run"),
     "transfer": ("give a set every landmark of other sets", "jobs:TransferOptions", "jobs.transfer:run"),
+    "register": ("map a template's whole surface onto every scan", "jobs:RegisterOptions", "jobs.register:run"),
     "convert": ("write labels in another format", "convert:ConvertOptions", "jobs.convert:run"),
     "review": ("fix the most doubtful points of a run in a browser", "review:ReviewOptions", "review.app:run"),
     "label": ("label a new set in a browser, with proposals", "jobs:LabelOptions", "review.labelling.app:run"),

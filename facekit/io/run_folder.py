@@ -45,7 +45,7 @@ def is_run_folder(path: Path) -> bool:
 
 def result_files(job: str, dimension: int) -> list[str]:
     """The names of the files that a job may write, but for the audit's tables of consistency."""
-    judged = [] if job in ("transfer", "label") else ["suspects.csv", "noise.csv"]
+    judged = [] if job in ("transfer", "label", "register") else ["suspects.csv", "noise.csv"]
     return [
         LABELS[dimension],
         "points.csv",

@@ -1,8 +1,9 @@
 """The end of audit, correct and transfer: from what a job found to its run folder."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,6 +36,7 @@ class Outcome:
         classes: What was found for each class, if several have landmarks. Each has its own locator and statistics.
         origins: For each item, its row in the job's data, if bare photos may have got none or several.
         empty: The ids of the bare photos on which nothing was found.
+        write: Writes more files into a folder, and returns more statistics.
     """
 
     labels: LabelSet
@@ -45,6 +47,7 @@ class Outcome:
     classes: Mapping[str, Outcome] = field(default_factory=dict)
     origins: NDArray[np.intp] | None = None
     empty: tuple[str, ...] = ()
+    write: Callable[[Path], Mapping[str, Any]] | None = None
 
 
 def publish(
@@ -60,6 +63,11 @@ def publish(
     with run.publishing(summary["settings"]) as draft:
         if draft is None:
             return result
+        if outcome.write:
+            with run.timed("write"):
+                result = replace(
+                    result, summary={**result.summary, "statistics": summary["statistics"] | outcome.write(draft)}
+                )
         if locators:
             from facekit.locator.checkpoint import save_locators
 

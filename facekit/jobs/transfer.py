@@ -1,6 +1,7 @@
 """Give a set every landmark of other sets, and keep the ones that it has."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,20 +10,25 @@ from facekit.io.label_formats.format import few
 from facekit.io.runs.result import Result
 from facekit.jobs.class_jobs import ClassJob, class_of
 from facekit.jobs.finding import locate_objects
-from facekit.jobs.inputs import as_own_source
+from facekit.jobs.inputs import Input, as_own_source, learning_sets
 from facekit.jobs.job import open_job
 from facekit.jobs.joining import each_class
 from facekit.jobs.learning import locator_for
 from facekit.jobs.publishing import Outcome, publish
-from facekit.jobs.spread import rounded
+from facekit.jobs.spread import rounded, spread
 from facekit.labels import LabelSet, ObjectClass, Scheme, Status, Visibility
 from facekit.labels.classes import class_title, split_classes, with_class_name
 from facekit.locator.results import Estimate
 from facekit.options.jobs import TransferOptions
 
+if TYPE_CHECKING:
+    from facekit.locator.base import Locator
+
 
 def run(options: TransferOptions) -> Result:
     with open_job("transfer", options.target, options.out, options) as job:
+        if job.data.labels.dimension == 2 and (options.semilandmarks or options.slide):
+            raise InputError(f"{job.data.labels.title} holds photos. Leave out --semilandmarks and --slide.")
         return publish(job, _with_word_on_bare_classes(each_class(job, lambda one: transfer(one, options))))
 
 
@@ -30,11 +36,43 @@ def transfer(job: ClassJob, options: TransferOptions) -> Outcome:
     if options.source and not job.sources:
         raise InputError("No source has landmarks for this class. Name one that has with --source.")
     sources = job.sources if options.source or options.model else [as_own_source(job.data)]
-    locator = locator_for(job, sources, options.method, options.radius)
+    if job.data.labels.dimension == 3:
+        return _on_scans(job, sources, options)
+    return _located(job, locator_for(job, sources, options.method, options.radius))
+
+
+def _located(job: ClassJob, locator: Locator) -> Outcome:
     with job.run.timed("locate"):
         labels, estimate, origins, empty = locate_objects(locator, job.data, job.runtime)
     labels = fill(_described(labels, class_of(locator)), estimate)
     return Outcome(labels, estimate, locator, origins=origins, empty=empty)
+
+
+def _on_scans(job: ClassJob, sources: list[Input], options: TransferOptions) -> Outcome:
+    """A locator places each point alone. Its estimates then guide a template's map, which keeps semilandmarks spaced.
+
+    The papers' methods keep their own points, unless semilandmarks are asked for.
+    """
+    sets = learning_sets(sources, options.include_test)
+    job.data.require_media()
+    _ = job.runtime  # It imports torch the quick way.
+    from facekit.jobs.surface_maps import Mapper, check_sliding, source_mapping, store_mapping, without_patches
+
+    wanted = options.method in (None, "consensus") or options.semilandmarks or options.slide
+    mapping = source_mapping(job, sets, options.semilandmarks) if wanted else None
+    if options.slide:
+        check_sliding(mapping, job.data.usable)
+    own, *sources = (without_patches(one, mapping) for one in (job.data, *sources))
+    locator = locator_for(replace(job, data=own), sources, options.method, options.radius)
+    outcome = _located(job, locator)
+    if mapping is None:
+        return outcome
+    store_mapping(mapping, locator)
+    usable = outcome.labels.select(job.data.readable)
+    mapper = Mapper(job, mapping, usable, usable)
+    with job.run.timed("map"):
+        estimate = mapper.semilandmarks(mapper.without_meshes(), options.slide)
+    return replace(outcome, labels=fill(outcome.labels, spread(estimate, job.data.readable)))
 
 
 def _with_word_on_bare_classes(outcome: Outcome) -> Outcome:

@@ -11,6 +11,7 @@ from facekit.options.methods import CorrectMethod, TransferMethod
 from facekit.options.reading import ReadOptions
 from facekit.options.report import ReportOptions
 from facekit.options.review import PageOptions
+from facekit.options.semilandmarks import SemilandmarkOptions
 from facekit.options.srilf import SrilfSettings, check_radius
 from facekit.options.trainer import TrainerOptions
 from facekit.options.voting import VotingSettings
@@ -83,7 +84,7 @@ class CorrectOptions(JobOptions, ExportOptions):
 
 
 @dataclass(frozen=True)
-class TransferOptions(JobOptions, ExportOptions):
+class TransferOptions(JobOptions, ExportOptions, SemilandmarkOptions):
     """Give a set every landmark of the sources, and keep the ones that it has.
 
     Args:
@@ -101,7 +102,25 @@ class TransferOptions(JobOptions, ExportOptions):
     srilf: SrilfSettings = field(default_factory=SrilfSettings)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_radius("--radius", self.radius)
+        if self.model and self.semilandmarks:
+            raise InputError("A model fixes its points. Give --semilandmarks with --source, or leave it out.")
+
+
+@dataclass(frozen=True)
+class RegisterOptions(JobOptions, ExportOptions, SemilandmarkOptions):
+    """Map a template smoothly onto every scan, so that each of its vertices is the same point on all of them.
+
+    Args:
+        data: A label file, a folder of them, a run folder, or a folder of scans with no labels.
+        out: The folder for the result.
+        template: The scan to map onto the others, by its item's id. By default the most typical one.
+    """
+
+    data: str
+    out: str
+    template: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

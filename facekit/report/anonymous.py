@@ -15,7 +15,7 @@ from facekit.judge.reasons import Reason
 from facekit.labels import Item
 
 WITHHELD = "withheld"
-STATISTICS = ("noise_share", "denoise_worthwhile", "shape_only")
+STATISTICS = ("noise_share", "denoise_worthwhile", "shape_only", "vertices", "scans_in_mean", "median_variation")
 PLAIN_WORDS = re.compile(r"[a-z ,;'-]*")
 
 

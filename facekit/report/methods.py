@@ -7,6 +7,7 @@ from typing import Any
 
 from facekit import __version__
 from facekit.io.runs.result import Result, Suspects
+from facekit.io.runs.surfaces import FITS
 from facekit.options.jobs import TransferOptions
 from facekit.report.anonymous import WITHHELD
 from facekit.report.history import job_moves, review_sentence
@@ -28,6 +29,7 @@ METHODS = {
     "svr": (f"support vector regression on spin images and {SRILF}", "srilf"),
     "lscu": (f"the least squared corrections of uncertainty (LSCU) {SUKNO}", "srilf"),
     "consensus": ("multi-atlas label fusion of surface patches that were registered between scans", "consensus"),
+    "dense": ("non-rigid ICP with a Gaussian process prior, guided by landmarks from label fusion", "consensus"),
     "shape": ("a statistical model of the labels' own shapes, without photos or surfaces", ""),
     "predictions": ("the predictions of another detector, which were supplied as a file", ""),
 }
@@ -56,10 +58,14 @@ def _procedure(result: Result, method: str) -> Iterator[str]:
     verb = VERBS.get(summary.get("job", ""), "transferred")
     libraries = ", ".join(f"{name} {version}" for name, version in versions.items() if name != "facekit")
     program = f"facekit {versions['facekit']} ({libraries})" if versions else "facekit"
-    yield (
-        f"The {counted(len(labels.scheme), 'landmark')} of {counted(len(labels), item_noun(labels))} were {verb} with "
-        f"{program}, using {description}."
-    )
+    done = f"The {counted(len(labels.scheme), 'landmark')} of {counted(len(labels), item_noun(labels))} were {verb}"
+    if (fits := result.tables.get(FITS)) is not None:
+        done = f"A template was mapped onto {counted(len(fits), 'scan')}"
+    yield f"{done} with {program}, using {description}."
+    if count := settings.get("semilandmarks"):
+        yield f"{count:,} semilandmarks were spread over a template, and carried along by its map onto each scan."
+    if settings.get("slide"):
+        yield "The estimated semilandmarks were slid to the least bending energy against the mean shape."
     if group and (sources := len(settings.get("source") or [])):
         yield f"The method learnt from {counted(sources, 'other labelled set')}."
     for whose, entry in {"": summary, **{f" of class {n}": e for n, e in summary.get("classes", {}).items()}}.items():

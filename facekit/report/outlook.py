@@ -3,7 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from facekit.io.media.meshes import Mesh
 from facekit.labels import Item
+from facekit.ops.sphere import on_sphere
 
 Floats = NDArray[np.float64]
 
@@ -32,18 +34,27 @@ def facing(vertices: Floats, spot: Floats, up: Floats) -> Floats:
     distances = np.linalg.norm(vertices - foot, axis=1)
     far = distances > np.sort(distances)[:NEIGHBOURS][-1]
     rays = (vertices[far] - foot) / distances[far, None]
-    directions = _on_sphere(DIRECTIONS)
+    directions = on_sphere(DIRECTIONS)
     free = np.arccos((rays.astype(np.float32) @ directions.T.astype(np.float32)).max(0, initial=-1).clip(-1, 1))
     outward = foot - vertices.mean(0)
     outward /= np.linalg.norm(outward) or 1
     out = directions[(free + OUTWARD * directions @ outward - LEVEL * (directions @ up) ** 2).argmax()]
+    return _upright(out, up)
+
+
+def overall_view(mesh: Mesh, up: Floats) -> Floats:
+    """As `facing`, for a whole mesh: an open one from the side to which it bulges, a closed one across its width."""
+    corners = (mesh.vertices - mesh.vertices.mean(0))[mesh.faces]
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    directions = on_sphere(DIRECTIONS)
+    shown = np.abs(normals[:: len(normals) // MOST_VERTICES + 1] @ directions.T).sum(0)
+    bulge = normals.sum(0) * np.sign(np.vdot(corners[:, 0], normals)) / np.linalg.norm(normals, axis=1).sum()
+    return _upright(
+        directions[(shown / shown.max() + directions @ bulge - LEVEL * (directions @ up) ** 2).argmax()], up
+    )
+
+
+def _upright(out: Floats, up: Floats) -> Floats:
     right = np.cross(up, out)
     right /= np.linalg.norm(right)
     return np.stack([right, np.cross(right, out), out])
-
-
-def _on_sphere(count: int) -> Floats:
-    """(count, 3) evenly spread directions, on a Fibonacci spiral. None lies along an axis."""
-    steps = np.arange(count) + 0.5
-    z, angle = 1 - 2 * steps / count, np.pi * (1 + 5**0.5) * steps
-    return np.stack([np.sqrt(1 - z**2) * np.cos(angle), np.sqrt(1 - z**2) * np.sin(angle), z], 1)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from facekit.io.runs.result import Result, Suspects
+from facekit.io.runs.surfaces import FITS
 from facekit.labels import Status
 from facekit.report.history import job_moves, review_sentence
 from facekit.report.wording import counted, item_noun, length_unit, number
@@ -36,6 +37,9 @@ def overview(result: Result) -> Overview:
 
 
 def _added(result: Result) -> str:
+    if (fits := result.tables.get(FITS)) is not None:
+        vertices = result.summary.get("statistics", {}).get("vertices", 0)
+        return f"A template of {vertices:,} vertices was mapped onto {counted(len(fits), 'scan')}."
     added = int((result.labels.placed & np.isnan(result.old_points[..., 0])).sum())
     return f"{counted(added, 'point') if added else 'No point was'} added to {_items(result)}."
 

@@ -20,6 +20,7 @@ from facekit.report.origins import origins
 from facekit.report.overview import overview
 from facekit.report.sections import accuracy, noise, suspects, uncertainty
 from facekit.report.statistics import change_of, denoising, effect, shape_statistics
+from facekit.report.surfaces import surface_sections
 from facekit.report.tables import Section
 
 MOST_NOTES = 50
@@ -37,6 +38,7 @@ def write_report(result: Result, path: Path, truth: LabelSet | None = None, anon
     of_classes, effects = _of_each_class(result, anonymous)
     candidates = [
         None if truth is None else accuracy(result, truth),
+        *surface_sections(shown, None if anonymous else path.parent),
         suspects(shown, order),
         *of_classes,
         *(make(shown) for make in (uncertainty, shared_landmarks, replicates, raters, comparison)),

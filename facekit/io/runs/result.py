@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facekit.io.runs.long_table import axes, long_table
+from facekit.io.runs.surfaces import FITS
 from facekit.judge.reasons import FAULTS, KEPT, Reason
 from facekit.labels import LabelSet, Status
 
@@ -123,6 +124,8 @@ class Result:
             lines.append("Only report.html is anonymous: the folder's other files hold names, paths and shapes.")
         lines.append(f"To go through the most doubtful points: facekit review {quoted(self.folder)}")
         found = [*findings(counts), *self._reviewed(counts)]
+        if (fits := self.tables.get(FITS)) is not None:
+            found = [f"{_counted(len(fits), 'scan')} are mapped", *found[not counts["points"]["estimated"] :]]
         if flagged := len(self.summary["flagged"]):
             found.append(f"{_counted(flagged, 'item is', 'items are')} flagged as a whole")
         return "\n".join([*lines, f"{'; '.join(found)}. Open {self.folder / 'report.html'}"])

@@ -9,9 +9,9 @@ from facekit.ops.cells import merge_cells
 from facekit.ops.chunks import chunk_size
 from facekit.ops.neighbours import Neighbours
 from facekit.ops.procrustes import Similarity
-from facekit.scans.sampling import as_cloud
 from facekit.scans.consensus.template_fit import Placements
 from facekit.scans.preprocess import tangent_frames
+from facekit.scans.sampling import as_cloud
 from facekit.scans.surface import Surface, principal_axes
 
 SPACING, RADIUS, NEIGHBOURS = 0.17, 0.8, 112  # of a descriptor, in the template's units

@@ -1,0 +1,1 @@
+"""Dense correspondence: map a template smoothly onto scans, and carry its vertices and semilandmarks along."""
