@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from skimage.measure import label
+from scipy.ndimage import label
 from trimesh import Trimesh
 from trimesh.creation import icosphere, revolve
 from trimesh.util import concatenate
@@ -45,7 +45,7 @@ def ball(radius, centre=0, subdivisions=2):
 def test_a_porous_solid_faces_out_of_its_material(seed):
     """It has pinched edges everywhere, and cavities. Any wall that faced inward would change the volume."""
     rng = np.random.default_rng(seed)
-    pieces = label(rng.random((7, 7, 7)) < rng.uniform(0.4, 0.95), connectivity=2)
+    pieces = label(rng.random((7, 7, 7)) < rng.uniform(0.4, 0.95), generate_binary_structure(3, 2))[0]
     solid = pieces == np.bincount(pieces[pieces > 0]).argmax()
     mesh = voxel_surface(solid)
     faces = mesh_normals(mesh.vertices, resaved(mesh.faces, rng))[2]
