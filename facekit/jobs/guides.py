@@ -17,18 +17,17 @@ from facekit.jobs.transfer import fill
 from facekit.judge.findings import Findings
 from facekit.judge.reasons import FAULTS, Reason
 from facekit.judge.verdict import Policy
-from facekit.labels import LabelSet, Scheme, Status
+from facekit.labels import LabelSet, Status
 from facekit.locator.base import Locator
 from facekit.scans.dense.choice import typical_row
 from facekit.scans.dense.mapping import Mapping
-from facekit.scans.dense.spreading import even_points
-from facekit.scans.dense.template import nodes_of
+from facekit.scans.dense.spreading import paired_scheme, spread_points
+from facekit.scans.dense.template import DenseTemplate, Guides
 from facekit.scans.specimens import spans_plane, specimens_of
 from facekit.scans.surface import Surface
 
 STAND_IN = "facekit's guide"
 STAND_INS = tuple(f"{STAND_IN} {number}" for number in range(16))
-STAND_IN_CANDIDATES = 4000
 
 
 class Guidance(NamedTuple):
@@ -104,9 +103,10 @@ def _checked(
 
 
 def _stand_ins(one: LabelSet) -> Input:
-    """A source of one scan, with points all over it."""
+    """A source of one scan, with points all over it. Their mirror pairs keep a symmetric object from being mirrored."""
     surface = Surface.read(specimens_of([one], one.scheme)[0].media)
-    cloud = nodes_of(surface, float(surface.areas.sum() / STAND_IN_CANDIDATES) ** 0.5)
-    points = surface.world(cloud[even_points(cloud, len(STAND_INS)), :3])
-    labels = LabelSet.build(Scheme(STAND_INS), [replace(one.items[0], split="")], points[None], origin=one.origin)
+    template = DenseTemplate.of(surface, Guides(torch.zeros(1, 3), torch.ones(1)), torch.zeros(1, dtype=torch.bool))
+    oriented, partners = spread_points(surface, template, torch.tensor([-1]), len(STAND_INS))
+    scheme, points = paired_scheme(STAND_INS, partners), surface.world(oriented[None, :, :3] * surface.size)
+    labels = LabelSet.build(scheme, [replace(one.items[0], split="")], points, origin=one.origin)
     return Input(labels, np.ones(1, bool), {}, "")

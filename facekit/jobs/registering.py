@@ -23,6 +23,7 @@ from facekit.jobs.transfer import fill
 from facekit.labels import LabelSet, ObjectClass, Scheme, Visibility
 from facekit.locator.results import Estimate
 from facekit.options.jobs import RegisterOptions
+from facekit.scans.consensus_locator import LOST
 from facekit.scans.dense.choice import typical_row
 from facekit.scans.dense.mapping import Fit, Mapping
 from facekit.scans.dense.mean_form import mean_form
@@ -60,7 +61,9 @@ def register(job: ClassJob, options: RegisterOptions, row: int | None) -> Outcom
     files = [f"{MESHES}/{name}.ply" for name in file_names(ids)]
     fits = pd.DataFrame(torch.stack([one.fit for one in found]).double().numpy(), columns=list(Fit._fields))
     misfit = fits["misfit"].to_numpy() / [float(one.size) for one in found]
-    poor = _poor_fits(misfit, fits["shown"].to_numpy(), np.array([row in rows for rows in mapper.rows]))
+    own = np.array([row in rows for rows in mapper.rows])
+    poor = _poor_fits(misfit, fits["shown"].to_numpy(), own)
+    poor |= {n: LOST for n, rows in enumerate(mapper.rows) if findings.flags.get(rows[0]) == LOST and not own[n]}
     fits = fits.map(lambda value: float(f"{value:.4g}")).astype({"mirrored": int}).assign(item=ids, mesh=files)
     worst_first = np.lexsort((-misfit, [number not in poor for number in range(len(ids))]))
     fits = fits[["item", *Fit._fields, "mesh"]].iloc[worst_first].reset_index(drop=True)

@@ -88,7 +88,7 @@ def test_meshes_have_the_templates_topology_and_put_its_landmarks_on_the_true_on
         np.testing.assert_array_equal(mesh.faces, template.faces)
         assert (np.linalg.norm(mesh.vertices[vertices] - points[:11], axis=1) < slack + 2.5).all()
         shown = mesh.metadata["_ply_raw"]["vertex"]["data"]["shown"] == 1
-        assert 0.8 < shown.mean() and (shown.all() == (item.id == "s00_00"))
+        assert shown.mean() > 0.8 and (shown.all() == (item.id == "s00_00"))
         assert np.linalg.norm(on_surface(item.media, mesh.vertices[shown]) - mesh.vertices[shown], axis=1).mean() < 0.05
     mean = trimesh.load(result.folder / "mean.ply", process=False)
     assert 0.5 < np.linalg.norm(mean.vertices - template.vertices, axis=1).mean() < 5

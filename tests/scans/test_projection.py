@@ -5,8 +5,8 @@ from trimesh.creation import box, icosphere
 from facekit.ops.procrustes import Similarity
 from facekit.scans.consensus.bank import cut_anchored
 from facekit.scans.consensus.patches import RADII, Pyramid
-from facekit.scans.sampling import sample_evenly
 from facekit.scans.consensus.projection import ROUGHNESS, project_to_surface, unbiased_offsets
+from facekit.scans.sampling import sample_evenly
 from facekit.scans.surface import Surface
 
 STILL = Similarity(torch.eye(3), torch.tensor(1.0), torch.zeros(3))

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
+from scipy.spatial.transform import Rotation
 from trimesh.creation import icosphere
 
 from facekit.io.media.meshes import Mesh
@@ -85,25 +86,24 @@ def spread_over(mesh, count, mirror=(-1, -1, -1, -1), landmarks=None):
     return surface.world(oriented[:, :3] * surface.size), partners.numpy()
 
 
-def lumpy(points, lopsided):
-    x, y, z = points.T
-    radius = 1 + 0.3 * y * z + 0.25 * np.sin(3 * y + 2 * z) + 0.2 * z**3 + lopsided * np.sin(3 * x + 2 * y * z + 1)
-    return points * radius[:, None] * (30, 50, 40)
+def lumpy(points):
+    _, y, z = points.T
+    return points * (1 + 0.3 * y * z + 0.25 * np.sin(3 * y + 2 * z) + 0.2 * z**3)[:, None] * (30, 50, 40)
 
 
 @pytest.mark.parametrize("count", [60, 61])
 def test_points_are_spread_in_pairs_over_a_symmetric_surface(count):
-    points, partners = spread_over(Mesh(lumpy(BALL.vertices, 0), BALL.faces), count)
+    points, partners = spread_over(Mesh(lumpy(BALL.vertices), BALL.faces), count)
     assert len(points) == count and (partners == np.arange(count)).sum() == count % 2
     np.testing.assert_allclose(points[partners] * (-1, 1, 1), points, atol=1.5)
     gaps = KDTree(points).query(points, 2)[0][:, 1]
     assert gaps.min() > 0.4 * np.median(gaps) and gaps.max() < 1.5 * np.median(gaps)
 
 
-def test_points_are_spread_unpaired_over_the_outside_of_a_hollow_lopsided_surface():
-    outer = lumpy(BALL.vertices, 0.3)
-    points, partners = spread_over(Mesh(np.r_[outer, 0.7 * outer], np.r_[BALL.faces, BALL.faces + len(outer)]), 50)
-    assert (partners == -1).all() and KDTree(outer).query(points)[0].max() < 4
+def test_points_are_spread_unpaired_over_the_outside_of_a_hollow_twisted_surface():
+    outer = Rotation.from_euler("y", 1.2 * BALL.vertices[:, 1:2]).apply(BALL.vertices * (20, 50, 45))
+    points, partners = spread_over(Mesh(np.r_[outer, 0.4 * outer], np.r_[BALL.faces, BALL.faces + len(outer)]), 50)
+    assert (partners == -1).all() and KDTree(outer).query(points)[0].max() < 5
 
 
 def test_an_undeclared_patch_slides_but_not_a_landmark_amid_it():

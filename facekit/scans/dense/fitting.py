@@ -132,7 +132,7 @@ def _similarity(rig: Rig, surface: Surface, goals: Tensor, deviations: Tensor) -
 
 
 def _amplitude(field: Field, pulls: Tensor, count: int) -> float:
-    """The likeliest factor on the process, from a field through `count` guides alone. Species differ more than faces."""
+    """The likeliest factor on the process, from a field through `count` guides. Species differ more than faces."""
     squares = float((field.weights * pulls.repeat_interleave(3, 0)).sum())
     return min(max((squares + PRIOR_FREEDOM) / (max(3 * count - 7, 0) + PRIOR_FREEDOM), 1) ** 0.5, MOST_AMPLITUDE)
 

@@ -25,7 +25,7 @@ from facekit.scans.dense.fitting import SurfaceMap, fit_map
 from facekit.scans.dense.projection import Projector, untangled
 from facekit.scans.dense.semilandmarks import carry_semilandmarks
 from facekit.scans.dense.sliding import slide
-from facekit.scans.dense.spreading import spread_points
+from facekit.scans.dense.spreading import paired_scheme, spread_points
 from facekit.scans.dense.template import DenseTemplate, Guides, Rig, Stencil, with_normals
 from facekit.scans.surface import Surface, all_small
 
@@ -126,8 +126,7 @@ class Mapping:
         oriented, partners = spread_points(surface, template, torch.from_numpy(mirror).to(device), spread)
         unused = (name for n in range(1, len(scheme) + spread + 1) if (name := NEW_NAME.format(n)) not in scheme.index)
         names = tuple(unused)[:spread]
-        pairs = tuple((names[one], names[other]) for one, other in enumerate(partners.tolist()) if one <= other)
-        more = Scheme(names, pairs, surface_sliding=names)
+        more = replace(paired_scheme(names, partners), surface_sliding=names)
         return Mapping(Scheme.union([scheme, more]), template.with_semilandmarks(oriented))
 
     def with_mesh(self, surface: Surface, vertices: NDArray[np.float64], faces: NDArray[np.int64]) -> Mapping:

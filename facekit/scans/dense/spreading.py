@@ -4,20 +4,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from facekit.labels import Scheme
 from facekit.ops.farthest_points import farthest_points
 from facekit.ops.neighbours import Neighbours
 from facekit.ops.sphere import on_sphere
-from facekit.scans.dense.fitting import SurfaceMap, fit_map
 from facekit.scans.dense.projection import Projector
-from facekit.scans.dense.template import DenseTemplate, Guides, Rig, nodes_of, search_keys
+from facekit.scans.dense.symmetry import mirror_map
+from facekit.scans.dense.template import DenseTemplate, nodes_of, search_keys
 from facekit.scans.preprocess import tangent_frames
-from facekit.scans.surface import Surface, principal_axes
+from facekit.scans.surface import Surface
 
 CANDIDATES_EACH, FEWEST_CANDIDATES = 16, 20_000
 VIEWS, FRONTAL, EXPOSED = 64, 0.3, 0.1  # an outer point is seen in a tenth of the views that face it
 RELAXING_ROUNDS = 12
-SYMMETRIC_WITH_PAIRS, SYMMETRIC_WITHOUT = 0.08, 0.03  # the median distance from the mirror image, for a size of 1
-MIRROR_GUIDES, MIRROR_DEVIATION = 24, 0.05
 
 
 def spread_points(surface: Surface, template: DenseTemplate, mirror: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -34,20 +33,27 @@ def spread_points(surface: Surface, template: DenseTemplate, mirror: Tensor, cou
     cloud, project = nodes_of(surface, spacing), Projector(surface, surface.size)
     cloud = cloud[exposed(cloud, spacing)]
     units = cloud.new_tensor([surface.size] * 3 + [1] * 3)
-    if (symmetry := _symmetry(surface, template, mirror)) is None:
-        chosen = even_points(cloud, count)
+    if (symmetry := mirror_map(surface, template, mirror)) is None:
+        chosen = _even(cloud, count)
         return project(cloud[chosen, :6])[0] / units, torch.full_like(chosen, -1)
     rig, found, normal = symmetry
     own = cloud[:, :6] / units
     images, shown = project(found.carry(own, rig.stencil(own)(found.changes)))
     sides = ((cloud[:, :3] - images[:, :3]) @ normal).where(shown, -torch.inf)
     half = (sides > 0).nonzero()[:, 0]
-    chosen = half[even_points(cloud[half], count // 2)]
+    chosen = half[_even(cloud[half], count // 2)]
     middle = cloud[sides.abs() < max(spacing, float(sides.abs().min()) * 1.01)]
     middle = middle[Neighbours(cloud[chosen, :3]).nearest(middle[:, :3])[0].topk(count % 2).indices]
     pairs = torch.stack([cloud[chosen, :6], images[chosen]], 1).flatten(0, 1)
     partners = (torch.arange(count, device=cloud.device) ^ 1).clamp(max=count - 1)
     return project(torch.cat([pairs, middle[:, :6]]))[0] / units, partners
+
+
+def paired_scheme(names: tuple[str, ...], partners: Tensor) -> Scheme:
+    """Of points that were spread."""
+    return Scheme(
+        names, tuple((names[one], names[other]) for one, other in enumerate(partners.tolist()) if one <= other)
+    )
 
 
 def exposed(cloud: Tensor, spacing: float) -> Tensor:
@@ -64,7 +70,7 @@ def exposed(cloud: Tensor, spacing: float) -> Tensor:
     return seen >= EXPOSED * facing
 
 
-def even_points(cloud: Tensor, count: int) -> Tensor:
+def _even(cloud: Tensor, count: int) -> Tensor:
     """(count,) rows of a cloud (V, 7): farthest points, relaxed by Lloyd's method toward equal shares of the area."""
     keys = search_keys(cloud, float(cloud[:, 6].sum() / count) ** 0.5 / 2)
     centres, weighted = keys[farthest_points(keys, count)], pad(keys, (0, 1), value=1) * cloud[:, 6:]
@@ -72,26 +78,3 @@ def even_points(cloud: Tensor, count: int) -> Tensor:
         sums = weighted.new_zeros(count, 7).index_add_(0, Neighbours(centres).nearest(keys)[1], weighted)
         centres = (sums[:, :6] / sums[:, 6:]).where(sums[:, 6:] > 0, centres)
     return Neighbours(keys).nearest(centres)[1]
-
-
-def _symmetry(surface: Surface, template: DenseTemplate, mirror: Tensor) -> tuple[Rig, SurfaceMap, Tensor] | None:
-    """The map from the surface onto its mirror image, and the mirror's normal (3,), if the two are alike.
-
-    The mirror lies between paired landmarks. With none it lies across a principal axis, and has to fit more closely.
-    """
-    nodes, points = template.nodes, template.landmarks[:, :3]
-    partners = points[mirror].where(mirror[:, None] >= 0, torch.nan)
-    if (chords := (points - partners).nan_to_num()).any():
-        normals, limit = torch.linalg.eigh(chords.T @ chords).eigenvectors.T[-1:], SYMMETRIC_WITH_PAIRS
-        centre = (points + partners).nanmean(0) / 2
-    else:
-        normals, limit, centre = principal_axes(surface), SYMMETRIC_WITHOUT, torch.zeros_like(points[0])
-        partners = torch.full_like(partners, torch.nan)
-    heights = ((nodes - pad(centre, (0, 3))).view(-1, 2, 3) @ normals.T).permute(2, 0, 1)
-    images = nodes - 2 * (heights[..., None] * normals[:, None, None]).flatten(2)
-    gap, best = Neighbours(search_keys(nodes, limit)).nearest(search_keys(images, limit))[0].median(1).values.min(0)
-    if gap > limit:
-        return None
-    own = template.with_semilandmarks(nodes[:MIRROR_GUIDES], MIRROR_DEVIATION)
-    goals, rig = torch.cat([partners, images[best, :MIRROR_GUIDES, :3]]), Rig(own)
-    return rig, fit_map(rig, surface, Guides(goals * surface.size, own.deviations * surface.size)), normals[best]
