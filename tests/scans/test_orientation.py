@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.ndimage import label
+from scipy.ndimage import generate_binary_structure, label
 from trimesh import Trimesh
 from trimesh.creation import icosphere, revolve
 from trimesh.util import concatenate
