@@ -94,9 +94,9 @@ async def _serve(
 
     @app.get("/media/{row}")
     def media(row: int) -> Response:
-        if not 0 <= row < len(session.labels):
+        if (item := session.item(row)) is None:
             return Response(status_code=404)
-        found = load_media(session.labels.items[row], session.labels.dimension)
+        found = load_media(item, session.labels.dimension)
         return Response(found.content, 200 if found.content else 404, {"Cache-Control": "no-store"}, found.type)
 
     port, token = listener.getsockname()[1], secrets.token_urlsafe(24)

@@ -7,6 +7,7 @@ from typing import Any
 
 from nicegui import ui
 
+from facekit.io.runs.recognition import media_name
 from facekit.labels.classes import class_title
 from facekit.report.wording import counted
 from facekit.review.queue import STATUSES, Filter
@@ -42,7 +43,8 @@ def menu(options: Any, label: str, choose: Callable[[Any], None], value: str | N
     made = ui.select(options, label=label, value=value, clearable=value is None, on_change=lambda e: choose(e.value))
     for event in ("popup-hide", "clear"):
         made.on(event, js_handler=BLUR)
-    return made.props("dense outlined options-dense")
+    # A menu takes the focus back when its transition ends, which has to be before `BLUR`.
+    return made.props("dense outlined options-dense :transition-duration=0")
 
 
 class PageLayout:
@@ -56,6 +58,7 @@ class PageLayout:
         set_filter: Callable[..., None],
         open_entry: Callable[[int], None],
         set_new_class: Callable[[str | None], None],
+        open_empty_photo: Callable[[int], None],
     ) -> None:
         self.session = session
         classes = session.labels.object_classes if len(session.labels.object_classes) > 1 else ()
@@ -80,7 +83,7 @@ class PageLayout:
                     for key, caption in BUTTONS.items():
                         self._button(key, caption)
             with box("details", "aside"):
-                self._details(set_new_class)
+                self._details(set_new_class, open_empty_photo)
 
     def _button(self, key: str, caption: str, shown: str = "") -> None:
         button = ui.button(caption, color="primary" if key == "a" else None).on("click", js_handler=CLICK % key)
@@ -120,12 +123,20 @@ class PageLayout:
                     parts = [ui.label().classes(part) for part in ("entry-item", "entry-point", "entry-why")]
                 self._entries.append((entry, parts))
 
-    def _details(self, set_new_class: Callable[[str | None], None]) -> None:
+    def _details(self, set_new_class: Callable[[str | None], None], open_empty_photo: Callable[[int], None]) -> None:
+        def choose(row: int | None) -> None:
+            if row is not None:
+                photos.value = None  # The same photo can then be chosen again.
+                open_empty_photo(row)
+
         with box("objects") as self.objects:  # They come first, so that they never move under the pointer.
             self._button("b", "Add object")
             self._button("d", "Delete")
             if self._classes:
                 menu(self._classes, "Class to add, if another", set_new_class).classes("new-class")
+            if empty := self.session.reviewed.objects.empty_photos:
+                names = {-place: media_name(photo) for place, photo in enumerate(empty, 1)}
+                photos = menu(names, f"Open an empty photo ({len(names):,})", choose).classes("empty-photo")
         self.objects.visible = self.session.labels.dimension == 2
         with box("about"):
             with box("heading"):

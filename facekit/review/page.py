@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,9 @@ from nicegui.events import GenericEventArguments
 from numpy.typing import NDArray
 
 from facekit.io.label_formats.format import box_of
+from facekit.io.runs.recognition import media_name
 from facekit.io.runs.result import findings
+from facekit.io.runs.rows import blank
 from facekit.labels import STATUS_NAMES, LabelSet, Status
 from facekit.labels.classes import class_of, class_title
 from facekit.report.wording import counted, item_name, landmark_name
@@ -36,7 +39,13 @@ class Page:
         self.answered, self.aims, self.following = 0, -1, -1
         self.example: tuple[int, int | None] = -1, None
         self.layout = PageLayout(
-            session, self.command, self.tab.filter, self.set_filter, self.open_entry, self.set_new_class
+            session,
+            self.command,
+            self.tab.filter,
+            self.set_filter,
+            self.open_entry,
+            self.set_new_class,
+            self.open_empty_photo,
         )
         for name in ("place", "pick", "command", "box"):
             self.layout.viewer.on(name, partial(self.answer, name))
@@ -78,17 +87,24 @@ class Page:
             self.tab.go(entry.row, entry.column)
             self.refresh()
 
+    def open_empty_photo(self, row: int) -> None:
+        self.tab.open_empty_photo(row)
+        self.refresh()
+
     def media(self, row: int) -> Media:
-        return load_media(self.labels.items[row], self.labels.dimension)
+        return load_media(self.session.reviewed.objects.item(row), self.labels.dimension)
 
     def refresh(self) -> None:
         """Show the session as it is now. NiceGUI sends only what has changed."""
         self.tab.follow()
         self.show_queue()
         extras = self.extras()
-        self.show_item(extras)
         self.show_example()
         self.show_details(extras)
+        if self.tab.empty:
+            self.show_empty_photo(self.tab.empty)
+        else:
+            self.show_item(extras)
 
     def extras(self) -> dict[str, NDArray[np.float64]]:
         """The other positions of the picked point, where they differ from its own."""
@@ -136,6 +152,19 @@ class Page:
         )
         layout.offer(self.together(len(offers), len(part)))
 
+    def show_empty_photo(self, row: int) -> None:
+        layout, media = self.layout, self.media(row)
+        photo = replace(self.session.reviewed.objects.item(row), object_class=self.labels.items[0].object_class)
+        shown = blank(self.session.reviewed.base, [photo]).labels, 0, None, media
+        if self.aims != self.tab.aims:
+            self.aims = self.tab.aims
+            layout.viewer.aim(*shown)
+        layout.viewer.show(*shown, number=row, keys=KEYS, seen=self.tab.seen, answered=self.answered)
+        layout.landmark.text, layout.item.text = "B adds an object", media_name(photo)
+        layout.buttons["b"].enabled = bool(media.content)
+        layout.list_facts({})
+        layout.offer({})
+
     def together(self, offers: int, part: int) -> dict[str, str]:
         """The captions of the buttons for a whole item, by key."""
         return {
@@ -154,8 +183,8 @@ class Page:
 
     def title(self, row: int) -> str:
         """An item's name, and its class if the set has several."""
-        several = len(self.labels.object_classes) > 1
-        return item_name(self.labels.items[row]) + f" · {class_title(class_of(self.labels, row))}" * several
+        name, several = item_name(self.labels.items[row]), len(self.labels.object_classes) > 1
+        return f"{name} · {class_title(class_of(self.labels, row))}" if several else name
 
     def show_example(self) -> None:
         row, column = self.tab.row, self.tab.column
@@ -171,7 +200,10 @@ class Page:
         tab, layout = self.tab, self.layout
         self.entries, waiting = self.session.queue.head(tab.filter, QUEUE_ROWS, tab.skipped)
         layout.list_entries(
-            [(self.title(e.row), self.and_others(e), self.brief(e), e.row == tab.row) for e in self.entries]
+            [
+                (self.title(e.row), self.and_others(e), self.brief(e), e.row == (tab.empty or tab.row))
+                for e in self.entries
+            ]
         )
         layout.waiting.text = self.left_to_do(waiting)
         layout.progress.text = self.progress()

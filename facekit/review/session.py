@@ -19,7 +19,7 @@ from facekit.io.runs.reviewed import Reviewed
 from facekit.io.runs.rows import selected
 from facekit.io.runs.unreviewed import UNREVIEWED
 from facekit.judge.reasons import Reason
-from facekit.labels import LabelSet
+from facekit.labels import Item, LabelSet
 from facekit.report.doubt import proposals
 from facekit.report.wording import length_unit, number
 from facekit.review.queue import Queue
@@ -108,6 +108,11 @@ class Session:
         objects = self.reviewed.objects
         return [other for other in objects.finder.beside(row) if not objects.is_deleted(other)]
 
+    def item(self, row: int) -> Item | None:
+        """That of any row, those of the empty photos included."""
+        objects = self.reviewed.objects
+        return objects.item(row) if -len(objects.empty_photos) <= row < len(self.labels) else None
+
     def counts(self) -> dict[str, Any]:
         """Those of the result, which is copied only if an object is deleted."""
         result = replace(self.reviewed.base, labels=self.labels)
@@ -131,7 +136,7 @@ class Session:
         return self._record(row, [self.reviewed.draft("delete", row, None)])
 
     def add_object(self, beside: int, box: Point, object_class: str) -> int:
-        """Add an object with no points to the photo of another, and return its row."""
+        """Add an object with no points to the photo of a row, and return its own."""
         return self._record(beside, [self.reviewed.draft_object(beside, box, object_class)])
 
     def undo(self) -> tuple[int, int | None] | None:

@@ -30,6 +30,7 @@ class Tab:
 
     Attributes:
         column: The picked landmark; None when the queue is done, so that no key decides anything.
+        empty: The row, below 0, of the empty photo that is on show in place of the item.
         aims: Counts the times that the camera should turn to the picked point.
         whole: The camera then shows the whole item.
         stay: Finish an item's doubtful points before going to another.
@@ -44,6 +45,7 @@ class Tab:
         self.skipped = np.zeros(self.labels.status.shape, dtype=bool)
         self.row, self.aims, self.whole = 0, 0, False
         self.column: int | None = None
+        self.empty: int | None = None
         self.stay, self.raters = session.reviewed.base.ranking is not None, False
         self.new_class: str | None = None
         self.visited: list[tuple[int, int]] = []
@@ -64,7 +66,7 @@ class Tab:
     @property
     def seen(self) -> str:
         """Names the item and its state. This tab's own moves leave it alone, since the screen shows them at once."""
-        return f"{self.row}:{self.session.changes[self.row] - self._moves[self.row]}"
+        return f"{self.empty or self.row}:{self.session.changes[self.row] - self._moves[self.row]}"
 
     def command(self, key: str, seen: str, picked: int | None) -> None:
         if KEYS[key] == "go":
@@ -102,10 +104,10 @@ class Tab:
             return
         items = self.labels.items
         name = items[self.row].object_class if self.new_class is None else self.new_class
-        others = (items[row] for row in self.session.neighbours(self.row))
+        others = (items[row] for row in ([] if self.empty else self.session.neighbours(self.row)))
         if any(other.box and near(other.box, box) and other.object_class == name for other in others):
             self.say("NOT saved: an object has this box already.", failed=True)
-        elif (row := self._write(partial(self.session.add_object, self.row, box, name))) is not None:
+        elif (row := self._write(partial(self.session.add_object, self.empty or self.row, box, name))) is not None:
             self.follow()
             self.say(f"Saved: {self._describe(row, [])} added. Click its points in turn.")
             self.go(row, self._columns(row)[0])
@@ -117,7 +119,16 @@ class Tab:
     def go(self, row: int, column: int | None, aim: bool = True, remember: bool = True) -> None:
         if remember and self.column is not None and (row, column) != (self.row, self.column):
             self.visited.append((self.row, self.column))
-        self.row, self.column, self.aims = row, column, self.aims + aim
+        self.row, self.column, self.aims, self.empty = row, column, self.aims + (aim or bool(self.empty)), None
+
+    def open_empty_photo(self, row: int) -> None:
+        """Show it for an object to be added, or else go to the one that it has got."""
+        photo, items = self.session.reviewed.objects.item(row).media, self.labels.items
+        if added := [other for other in self.session.reviewed.remaining() if items[other].media == photo]:
+            self.go(added[0], self.session.queue.worst_of(added[0]))
+        else:
+            self.go(self.row, None)
+            self.empty = row
 
     def advance(self, may_stay: bool = True) -> None:
         """Go to the item's next doubtful point, or else to the head of the queue."""

@@ -64,15 +64,18 @@ class Viewer(ui.element, component="viewer.js", esm={"facekit-review": "scripts"
             "close": {"centre": (0.65 * spot + 0.35 * centre).tolist(), "span": 1.25 * float(close)},
         }
 
-    def show(self, labels: LabelSet, row: int, column: int | None, media: Media, **more: Any) -> None:
-        """Draw the item. `more` goes to viewer.js as it is; `NOTHING_MORE` names what that may draw."""
+    def show(self, labels: LabelSet, row: int, column: int | None, media: Media, number: int = 0, **more: Any) -> None:
+        """Draw the item, whose row in the session is `number` if that is another.
+
+        `more` goes to viewer.js as it is; `NOTHING_MORE` names what that may draw.
+        """
         scheme, radius = labels.scheme, np.nan if column is None else labels.radius90[row, column]
         kind = class_of(labels, row)
         curves = [curve.points + curve.points[: int(curve.closed)] for curve in kind.scheme.curves] or kind.skeleton
         self._props["view"] = {
-            "row": row,
+            "row": number or row,
             "column": column,
-            "url": f"media/{row}" if media.content else None,
+            "url": f"media/{number or row}" if media.content else None,
             "note": media.problem,
             "names": scheme.names,
             "points": [point.tolist() if np.isfinite(point).all() else None for point in labels.points[row]],

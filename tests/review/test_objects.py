@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import facekit
 from facekit.io.formats import read_labels
 from facekit.io.label_formats.coco import write_coco
+from facekit.io.reading.empty_photos import empty_photos, with_empty_photos
 from facekit.io.run_folder import read_result, read_written
 from facekit.io.runs.decisions import LOG, read_log
 from facekit.io.runs.result import Result, Suspects
@@ -162,6 +163,32 @@ def test_a_job_carries_them_and_they_can_still_be_undone(tmp_path):
     session = Session(first.folder)
     assert [session.undo(), session.undo(), session.undo()] == [(5, None), (1, None), None]
     assert_same(session.snapshot(), first)
+
+
+def test_an_empty_photo_gets_an_object_and_is_empty_again_without_it(tmp_path):
+    result = photo_transfer(tmp_path)
+    labels, photo = result.labels.select(range(3)), result.labels.items[4].media
+    labels = with_empty_photos(labels, result.labels.items[3:])
+    run = written(replace(result, labels=labels, old_points=result.old_points[:3])).folder
+
+    def photos():
+        read = read_labels(run)
+        return [item.media for item in read.items].count(photo), [item.media for item in empty_photos(read)].count(
+            photo
+        )
+
+    tab = Tab(session := Session(run))
+    tab.open_empty_photo(-2)
+    tab.add_object(BOX, tab.seen)
+    tab.place(tab.column, np.array([5.0, 6]), tab.seen, tab.column)
+    assert photos() == (1, 0) and read_labels(run).points[3, 0].tolist() == [5, 6]
+    session.save(session.snapshot())
+    images = json.loads((run / "labels.json").read_text())["images"]
+    assert photos() == (1, 0) and [image["file_name"][:10] for image in images] == ["../photos/"] * 5
+    session = Session(run)
+    assert session.undo() and session.undo() and photos() == (0, 1)
+    session.save(session.snapshot())
+    assert photos() == (0, 1)
 
 
 def cats_and_cars(folder):

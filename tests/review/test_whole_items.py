@@ -7,11 +7,12 @@ import pytest
 from playwright.sync_api import expect
 
 from facekit.io.formats import read_labels
+from facekit.io.reading.empty_photos import with_empty_photos
 from facekit.io.runs.result import Result, Suspects
 from facekit.io.runs.rows import joined_labels
 from tests.label_files import zoo
 from tests.pages import summary, written
-from tests.review.driving import Person, centre, drag, named, ready, serving
+from tests.review.driving import Person, centre, drag, named, ready, serving, wait
 
 
 def shifted_cat(folder):
@@ -20,7 +21,8 @@ def shifted_cat(folder):
     raters = tuple(replace(truth.items[0], rater=name) for name in ("Ann", "Bo"))
     others = replace(truth.select([0]), items=raters[:1]), replace(truth.select([0]), items=raters[1:])
     truth = joined_labels(joined_labels(truth, others[0]), others[1])
-    points = truth.points.copy()
+    empty = replace(truth.items[0], media=truth.items[0].media.copy(folder / "empty.png"), extra={})
+    truth, points = with_empty_photos(truth, [empty]), truth.points.copy()
     points[0, :, 0] += 4
     points[5, truth.scheme.index["toe"], 1] += 2
     score = np.linalg.norm(points - truth.points, axis=-1)
@@ -125,3 +127,12 @@ def test_the_queue_is_filtered_by_class_and_by_rater(person):
     expect(person.tab.locator(".entry:visible")).to_have_count(6)
     choose(person.tab, "filter-rater", "Bo")
     expect(person.tab.locator(".entry:visible .entry-item")).to_have_text(["1 (rater Bo) · cat"])
+
+
+def test_an_object_is_drawn_on_an_empty_photo(person):
+    choose(tab := person.tab, "empty-photo", "empty.png")
+    wait(tab, ".live[data-ready=true][data-row^='-']")
+    person.press("a", "d", "b")
+    drag(tab, centre(tab, "image"), centre(tab, "image") + 60)
+    assert [(decision.action, decision.media) for decision in person.saved()] == [("add", "empty.png")]
+    expect(tab.locator(".live .note")).to_contain_text("Click toe.")

@@ -1,6 +1,6 @@
 """Photos that a label file lists with nothing on them. A set keeps them as COCO's records of images."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,14 @@ def with_empty_photos(labels: LabelSet, photos: Sequence[Item]) -> LabelSet:
         for item in photos
     ]
     return with_image_records(labels, image_records(labels) + records) if records else labels
+
+
+def with_objects_on(labels: LabelSet, occupied: Collection[Path | None], vacated: Sequence[Item]) -> LabelSet:
+    """The set in which the `occupied` photos are no longer empty ones, and those of the `vacated` items are."""
+    records = {Path(record["file_name"]): record for record in image_records(labels)}
+    if not records.keys().isdisjoint(occupied):
+        labels = with_image_records(labels, [record for path, record in records.items() if path not in occupied])
+    return with_empty_photos(labels, list({item.media: item for item in vacated if item.media not in records}.values()))
 
 
 def with_image_records(labels: LabelSet, records: list[dict[str, Any]]) -> LabelSet:

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
+from facekit.io.reading.empty_photos import empty_photos, with_objects_on
 from facekit.io.runs.decisions import Conflict, Decision, Point, in_order, standing
-from facekit.io.runs.recognition import Finder, near
+from facekit.io.runs.recognition import Finder, media_name, near, same_media
 from facekit.io.runs.result import Result
-from facekit.labels import Item
+from facekit.labels import Item, LabelSet
 
 # The entries of `Item.extra` that speak of the photo, and so hold for each of its objects.
 OF_THE_PHOTO = ("_image", "_media", "_archive", "_member", "_origin", "tps_scale")
@@ -24,7 +26,7 @@ class Objects:
     """
 
     def __init__(self, base: Result, log: Sequence[Decision]) -> None:
-        self.finder, self._old_points = Finder(base.labels.items), base.old_points
+        self.finder, self._old_points, self._labels = Finder(base.labels.items), base.old_points, base.labels
         self._classes = {kind.name for kind in base.labels.object_classes}
         self.held: dict[int, list[Decision]] = {}
         self.drawn: set[int] = set()
@@ -40,9 +42,31 @@ class Objects:
             elif decision.action == "add":
                 self.drawn |= set(self._with_box(decision)) & {self.finder.named(decision)}
 
+    @cached_property
+    def empty_photos(self) -> list[Item]:
+        """The run's photos that had no object, each as the item that an added one starts from."""
+        return [
+            replace(
+                item,
+                stored_frame=(record := item.extra["_image"]).get("frame") == "stored",
+                extra={
+                    "_image": {key: record[key] for key in record.keys() - {"file_name", "width", "height", "frame"}}
+                },
+            )
+            for item in empty_photos(self._labels)
+            if item.media
+        ]
+
     @property
     def deleted(self) -> set[int]:
         return set(filter(self.is_deleted, self.drawn | self.held.keys()))
+
+    def with_empty_photos(self, labels: LabelSet) -> LabelSet:
+        """A photo is no empty one while it has an added object. One that had only those is empty again without them."""
+        items, gone = self.finder.items, self.drawn & self.deleted
+        vacated = [items[row] for row in sorted(gone) if items[row].media and gone.issuperset(self.finder.beside(row))]
+        occupied = {items[row].media for row in self.drawn - gone}
+        return with_objects_on(replace(labels, extra=self._labels.extra), occupied, vacated)
 
     def is_deleted(self, row: int) -> bool:
         """An object whose addition was undone is deleted too."""
@@ -55,13 +79,17 @@ class Objects:
     def row_of(self, decision: Decision) -> int | None:
         return self._rows[key] if (key := _object(decision)) in self._rows else self.finder.row_of(decision)
 
+    def item(self, row: int) -> Item:
+        """The empty photos count down from row -1."""
+        return self.finder.items[row] if row >= 0 else self.empty_photos[-1 - row]
+
     def apply(self, decision: Decision, row: int) -> int:
         """Follow a new decision that was drafted on `row`. Returns that row, or the added object's."""
         if decision.action == "undo":
             self.held[row].pop()
             return row
         if decision.action == "add":
-            row = self._draw(decision, self.finder.append(self._new_item(decision, self.finder.items[row])))
+            row = self._draw(decision, self.finder.append(self._new_item(decision, self.item(row))))
         self.held.setdefault(row, []).append(decision)
         return row
 
@@ -77,14 +105,19 @@ class Objects:
         return replace(decision, alike=len(self._alike(decision)))
 
     def _added(self, decision: Decision) -> int | None:
-        photo, same = self.finder.on_photo(decision), self._with_box(decision)
+        photo, same = self._on_photo(decision), self._with_box(decision)
         if not photo or decision.object_class not in self._classes:
             self.strays.append(Conflict(decision, f"this run does not have the {'class' if photo else 'photo'}"))
             return None
         if (row := self.finder.named(decision)) is None or row not in same:
             free = [other for other in same if other not in self.drawn and not self.is_deleted(other)]
-            row = free[0] if free else self.finder.append(self._new_item(decision, self.finder.items[photo[0]]))
+            row = free[0] if free else self.finder.append(self._new_item(decision, photo[0]))
         return self._draw(decision, row)
+
+    def _on_photo(self, decision: Decision) -> list[Item]:
+        return [self.finder.items[row] for row in self.finder.on_photo(decision)] or [
+            item for item in self.empty_photos if media_name(item) == decision.media and same_media(decision, item)
+        ]
 
     def _draw(self, decision: Decision, row: int) -> int:
         self.drawn.add(row)

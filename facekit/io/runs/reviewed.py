@@ -25,7 +25,7 @@ class Reviewed:
 
     Attributes:
         base: The result as the job left it, and then the added objects with no points.
-        labels: Its arrays change in place, until an object is added. A deleted object's points are all absent.
+        labels: Its arrays change in place, until an object comes or goes. A deleted one has only absent points.
         applied: For each row, the decision that holds on each of its columns.
         conflicts: For each row, the columns whose latest decision does not fit the input.
         strays: Decisions on items or landmarks that this run does not have.
@@ -69,7 +69,7 @@ class Reviewed:
         self, action: str, row: int, column: int | None, position: NDArray | None = None, undoes: str = ""
     ) -> Decision:
         """A decision on a point or, with no column, on the object; with the marks by which a later run knows it."""
-        item = self.labels.items[row]
+        item = self.objects.item(row)
         decision = Decision(
             action,
             item.id,
@@ -86,7 +86,7 @@ class Reviewed:
         return self.objects.marked(decision, row) if action == "delete" else decision
 
     def draft_object(self, beside: int, box: Point, object_class: str) -> Decision:
-        """The decision that adds an object to the photo of another."""
+        """The decision that adds an object to the photo of another, or to an empty one."""
         marks, name = self.draft("absent", beside, None), self.objects.new_id()
         return self.objects.marked(replace(marks, action="add", item=name, box=box, object_class=object_class), beside)
 
@@ -162,6 +162,7 @@ class Reviewed:
         if items := self.objects.finder.items[len(self.labels) :]:
             more = blank(self.base, items)
             self.base, self.labels = joined(self.base, more), joined_labels(self.labels, more.labels)
+        self.labels = self.objects.with_empty_photos(self.labels)
 
     def _model_of(self, row: int) -> ErrorModel:
         """Classes that share a landmark's name need not share a shape."""
