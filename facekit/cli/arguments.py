@@ -45,7 +45,7 @@ class Parser(ArgumentParser):
             title: parser.add_argument_group(title) if title not in ("", SETTINGS) else parser for title in groups
         }
         for title, names in groups.items():
-            places[title].add_class_arguments(options, as_group=False, skip=types.keys() - names)
+            places[title].add_class_arguments(options, as_group=False, skip={*types.keys() - names})
         places[OTHERS].add_argument("--config", action="config", help="A YAML file with any of these options.")
         groups[OTHERS] += ["config", "print_config"]
         groups[SETTINGS] = [f"{name}.*" for name in groups[SETTINGS]]

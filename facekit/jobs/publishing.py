@@ -77,7 +77,7 @@ def publish(
             run.log({"method": locators[0].method, **asdict(locators[0].settings)}, figures)
         run.close()
         result = job.exports.write(job.reporting.with_decisions(result, draft), draft)
-        job.reporting.write_report(result, draft)
+        result = job.reporting.write_report(result, draft)
         write_result(result, draft)
     return result
 

@@ -16,24 +16,23 @@ from facekit.metrics.errors import aligned, matching_rows
 from facekit.options.consistency import ConsistencyOptions
 from facekit.options.jobs import JobOptions
 from facekit.options.reading import ReadOptions
-from facekit.report.by_class import largest_classes
 from facekit.report.page import write_report
-from facekit.report.statistics import change_of
+from facekit.report.statistics import measured_classes
 
 
-def with_shape_change(result: Result) -> Result:
-    """A correction's summary gains the set's statistics, before and after. Of several classes, each has its own."""
-    summary = result.summary
-    for own in largest_classes(result).values():
-        if change := change_of(own):
+def reported(result: Result, draft: Path, truth: LabelSet | None, anonymous: bool) -> Result:
+    """Write the report. A correction's summary gains its statistics of shape; of several classes, each has its own."""
+    summary, classes = result.summary, measured_classes(result)
+    write_report(result, draft / "report.html", truth, anonymous, classes)
+    for _, own, change in classes:
+        if change:
             entry, name = {"shape_change": change.figures}, own.labels.object_classes[0].name
             summary = with_entries(summary, entry if own is result else {"classes": {name: entry}})
     return replace(result, summary=summary)
 
 
 def measured_again(result: Result) -> Result:
-    """A correction's figures on shape, or an audit's on consistency, for the labels as a review has left them."""
-    result = with_shape_change(result)
+    """An audit's figures on consistency, for the labels as a review has left them."""
     summary = dict(result.summary)
     entries = {name for part in (summary, *summary.get("classes", {}).values()) for name in part}
     if not entries & {"replicates", "agreement", "comparison"}:
@@ -80,11 +79,11 @@ class Reporting:
         new = [decision for decision in self.carried.values() if decision.id not in present]
         append_log(self.out, new)
         if not log and not new:
-            return with_shape_change(result.counted())
+            return result.counted()
         reviewed = Reviewed(result, log + new)
         result = reviewed.result()
         write_for_undoing(reviewed.base, [result.labels], draft)
         return measured_again(result)
 
-    def write_report(self, result: Result, draft: Path) -> None:
-        write_report(result, draft / "report.html", self.truth, self.anonymous)
+    def write_report(self, result: Result, draft: Path) -> Result:
+        return reported(result, draft, self.truth, self.anonymous)

@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from facekit.io.runs.result import Result
 from facekit.labels import LabelSet
 from facekit.report.anonymous import anonymised
-from facekit.report.by_class import largest_classes
 from facekit.report.close_up import INSET, SIDE
 from facekit.report.consistency import comparison, raters, replicates, shared_landmarks
 from facekit.report.doubt import review_order
@@ -19,23 +19,30 @@ from facekit.report.methods import flattened, methods
 from facekit.report.origins import origins
 from facekit.report.overview import overview
 from facekit.report.sections import accuracy, noise, suspects, uncertainty
-from facekit.report.statistics import change_of, denoising, effect, shape_statistics
+from facekit.report.statistics import MeasuredClass, denoising, effect, measured_classes, shape_statistics
 from facekit.report.surfaces import surface_sections
 from facekit.report.tables import Section
 
 MOST_NOTES = 50
 
 
-def write_report(result: Result, path: Path, truth: LabelSet | None = None, anonymous: bool = False) -> None:
+def write_report(
+    result: Result,
+    path: Path,
+    truth: LabelSet | None = None,
+    anonymous: bool = False,
+    classes: Sequence[MeasuredClass] = (),
+) -> None:
     """Write the report. Its size does not grow with the number of items.
 
     Args:
         truth: Labels known to be right, for the error curves.
         anonymous: Leave out photos, surfaces, shapes, paths and the names of items, subjects and raters.
+        classes: The result's `measured_classes`, if the caller has them.
     """
     shown = anonymised(result) if anonymous else result
     summary, order = shown.summary, review_order(shown)
-    of_classes, effects = _of_each_class(result, anonymous)
+    of_classes, effects = _of_each_class(classes or measured_classes(result), anonymous)
     candidates = [
         None if truth is None else accuracy(result, truth),
         *surface_sections(shown, None if anonymous else path.parent),
@@ -80,11 +87,10 @@ def write_report(result: Result, path: Path, truth: LabelSet | None = None, anon
     path.write_text(page, "utf-8", errors="replace")
 
 
-def _of_each_class(result: Result, anonymous: bool) -> tuple[list[Section], list[str]]:
+def _of_each_class(classes: Sequence[MeasuredClass], anonymous: bool) -> tuple[list[Section], list[str]]:
     """The sections on noise and shape, which name no item, and each class's `effect`."""
     sections, effects = [], []
-    for suffix, own in largest_classes(result).items():
-        change = change_of(own)
+    for suffix, own, change in classes:
         effects.append(effect(change, suffix))
         made = [shape_statistics(own, change, anonymous), origins(own.labels), noise(own), denoising(own, change)]
         for section in filter(None, made):

@@ -1,13 +1,14 @@
 """The sections on what a correction does to a paper's statistics, and on whether to denoise."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from facekit.io.runs.result import Result
 from facekit.metrics.shape_change import ShapeChange, shape_change
 from facekit.report import charts
+from facekit.report.by_class import largest_classes
 from facekit.report.history import denoised, review_sentence
 from facekit.report.sections import label_noise
 from facekit.report.tables import Section, Table
@@ -24,11 +25,20 @@ TITLE = "Shape statistics, before and after"
 NEGLIGIBLE = 1e-12  # Anything less is rounding.
 
 
-def change_of(result: Result) -> ShapeChange | None:
-    """That of a run of `correct`, with any review's decisions. Other jobs have none."""
-    if result.summary.get("job") != "correct":
-        return None
-    return shape_change(result.labels, result.old_points, result.summary.get("settings", {}).get("group"))
+class MeasuredClass(NamedTuple):
+    """One of the `largest_classes`, and what `correct` and any review did to its shapes. Other jobs have no change."""
+
+    suffix: str
+    result: Result
+    change: ShapeChange | None
+
+
+def measured_classes(result: Result) -> list[MeasuredClass]:
+    corrected, group = result.summary.get("job") == "correct", result.summary.get("settings", {}).get("group")
+    return [
+        MeasuredClass(suffix, own, shape_change(own.labels, own.old_points, group) if corrected else None)
+        for suffix, own in largest_classes(result).items()
+    ]
 
 
 def effect(change: ShapeChange | None, suffix: str) -> str:

@@ -14,9 +14,8 @@ from facekit.io.runs.contents import files_in
 from facekit.io.runs.listing import Listing
 from facekit.io.runs.moving import refuse_obstacles
 from facekit.io.runs.result import Result, quoted
-from facekit.jobs.reporting import measured_again
+from facekit.jobs.reporting import measured_again, reported
 from facekit.options.export import ExportOptions
-from facekit.report.page import write_report
 
 
 def write_products(result: Result, draft: Path) -> Result:
@@ -31,8 +30,7 @@ def write_products(result: Result, draft: Path) -> Result:
         truth = read_labels(Path(settings["truth"])) if settings.get("truth") else None
     except InputError as error:
         print(f"The report has no error curves now. {error}", file=sys.stderr)
-    write_report(result, draft / "report.html", truth, settings.get("anonymous", False))
-    return result
+    return reported(result, draft, truth, settings.get("anonymous", False))
 
 
 def _rewrite_exports(result: Result, draft: Path) -> dict[str, dict]:

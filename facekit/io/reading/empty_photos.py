@@ -40,7 +40,7 @@ def with_empty_photos(labels: LabelSet, photos: Sequence[Item]) -> LabelSet:
 def with_objects_on(labels: LabelSet, occupied: Collection[Path | None], vacated: Sequence[Item]) -> LabelSet:
     """The set in which the `occupied` photos are no longer empty ones, and those of the `vacated` items are."""
     records = {Path(record["file_name"]): record for record in image_records(labels)}
-    if not records.keys().isdisjoint(occupied):
+    if any(path in occupied for path in records):
         labels = with_image_records(labels, [record for path, record in records.items() if path not in occupied])
     return with_empty_photos(labels, list({item.media: item for item in vacated if item.media not in records}.values()))
 
