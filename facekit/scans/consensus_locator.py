@@ -22,6 +22,7 @@ from facekit.options.consensus import ConsensusSettings
 from facekit.scans.consensus.bank import Atlases
 from facekit.scans.consensus.confidence import Confidence, assess
 from facekit.scans.consensus.library import AtlasLibrary, learn_library, prepare_atlases
+from facekit.scans.consensus.memo import recall
 from facekit.scans.consensus.prediction import as_prediction
 from facekit.scans.consensus.projection import project_to_surface
 from facekit.scans.consensus.propagation import AtlasSelection
@@ -60,8 +61,12 @@ class ConsensusLocator(Locator):
         self.scheme = Scheme.union([labels.scheme for labels in sets])
         for labels in sets:
             check_frames(labels)
-        learn = partial(learn_library, sets, self.scheme, self.settings, self, runtime)
-        self.register_buffers(**runtime.cached("library", lambda: learn().tensors()))
+
+        def learnt() -> dict[str, Tensor]:
+            library, memo = learn_library(sets, self.scheme, self.settings, self, runtime)
+            return library.tensors() | memo.tensors()
+
+        self.register_buffers(**runtime.cached("library", learnt))
 
     def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
         check_frames(target)
@@ -118,6 +123,8 @@ class ConsensusLocator(Locator):
             return prepare_atlases(self.library.bank, self.library.template, count)
 
         def register(specimen: Specimen) -> tuple[Registration, Tensor]:
+            if not exact and (known := recall(dict(self.named_buffers()), specimen)):
+                return known
             template = self.library.template
             rivals = [
                 (register_scan(placed, template.shape, atlases(), AtlasSelection(count), exact=exact), placed.heights)
@@ -140,8 +147,10 @@ class ConsensusLocator(Locator):
         stages = [runtime.cached(f"{name}-{start}", partial(stage, start)) for start in starts]
         *parts, heights = map(torch.cat, zip(*stages, strict=True))
         order = torch.tensor([row for one in specimens for row in one.rows]).argsort()
-        found = Registration(*parts).take(
-            torch.repeat_interleave(torch.tensor([len(one.rows) for one in specimens]))[order]
+        found = (
+            Registration(*parts)
+            .with_offsets(self.library.bank, own=exact)
+            .take(torch.repeat_interleave(torch.tensor([len(one.rows) for one in specimens]))[order])
         )
         return (
             found,

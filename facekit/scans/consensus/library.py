@@ -20,6 +20,7 @@ from facekit.options.consensus import ConsensusSettings
 from facekit.scans.consensus.bank import Atlases, Bank, cut_anchored
 from facekit.scans.consensus.calibration import PRIOR_FACTOR, variance_factor
 from facekit.scans.consensus.confidence import Confidence, ReferenceStatistics, assess
+from facekit.scans.consensus.memo import Memo
 from facekit.scans.consensus.prediction import as_prediction
 from facekit.scans.consensus.projection import unbiased_offsets
 from facekit.scans.consensus.propagation import AtlasSelection
@@ -68,7 +69,7 @@ def _needs_mirror_images(bank: Bank, template: Template, count: int) -> bool:
 
 def learn_library(
     sets: Sequence[LabelSet], scheme: Scheme, settings: ConsensusSettings, module: LightningModule, runtime: Runtime
-) -> AtlasLibrary:
+) -> tuple[AtlasLibrary, Memo]:
     """Place some labelled scans, find their landmarks from one another, and cut patches around those."""
     most = min(settings.references, max(FEWEST_REFERENCES, MOST_PATCHES // len(scheme)))
     specimens = choose_references([one for one in specimens_of(sets, scheme) if one.labelled.any()], most, runtime.seed)
@@ -94,10 +95,10 @@ def learn_library(
             scan, shape, atlases = move_data_to_device((one, template.shape, ready), module.device)
             return register_scan(scan, shape, atlases, selection, exact=False)
 
-        return stacked(runtime.map(module, register, scans, description, threads=True)).take(torch.arange(len(scans)))
+        return stacked(runtime.map(module, register, scans, description, threads=True))
 
     template, anchors = _updated_template(template, placed, scheme)
-    found = compare(placed, _bank(placed, anchors, anchors), FIRST_SELECTION, "Comparing the scans")
+    found = compare(placed, _bank(placed, anchors, anchors), FIRST_SELECTION, "Comparing the scans").take(slice(None))
     heights = torch.stack([one.heights.nanmedian(0).values for one in placed]).double()
     confidence = assess(found, ReferenceStatistics.of(found, heights), template.reference_fit)
     # Where the estimates err more than usual, as among many species, their error must not pass for the labels' noise.
@@ -111,15 +112,14 @@ def learn_library(
 
     # Registration and mirror images move a landmark a little, and always the same way. Measure that, and undo it.
     some = placed[:CHECKED_SCANS]
-    found = compare(
-        some, bank._replace(offsets=0 * bank.offsets), AtlasSelection(settings.partners), "Checking the atlases"
-    )
+    checked = compare(some, bank, AtlasSelection(settings.partners), "Checking the atlases")
+    found = checked.take(slice(None))
     drift = _robust_mean(found.points.float() - bank.anchors[:, : len(some)].transpose(0, 1))
     offsets = bank.offsets - drift[:, None]
     if _needs_mirror_images(bank, template, settings.partners):
         offsets = offsets - _chance_asymmetry(offsets, judged.residuals.noise.covariance.float(), template)[:, None]
     library = AtlasLibrary(template, bank._replace(offsets=offsets), ReferenceStatistics.of(found, heights))
-    return _calibrated(library, found, judged.labels[: len(some)])
+    return _calibrated(library, found, judged.labels[: len(some)]), Memo.of(specimens, some, checked, template)
 
 
 def choose_references(specimens: Sequence[Specimen], most: int, seed: int) -> list[Specimen]:

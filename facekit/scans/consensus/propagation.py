@@ -35,7 +35,7 @@ class AtlasSelection(NamedTuple):
 
 
 class FusedLabels(NamedTuple):
-    """Where the atlases put the landmarks of one scan.
+    """Where the atlases' anchors put the landmarks of one scan.
 
     Attributes:
         points: (L, 3) NaN for a landmark that no atlas has.
@@ -78,8 +78,7 @@ def propagate_labels(
         merit = merit.where(merit.isinf(), -atlases.dissimilarity(pyramid, start))
     chosen = merit.topk(count, dim=1).indices
     chunks = Queries(start, landmarks, chosen, usable.gather(1, chosen)).chunks()
-    offsets = bank._replace(offsets=bank.offsets.where(usable[..., None], torch.nan)).mean_offsets()
-    parts = [_fuse(pyramid, queries, bank, offsets, selection.nuggets) for queries in chunks]
+    parts = [_fuse(pyramid, queries, bank, selection.nuggets) for queries in chunks]
     return FusedLabels(*map(torch.cat, zip(*parts, strict=True)))
 
 
@@ -113,13 +112,11 @@ def _initialise(
     return starts[costs.argmin(0), landmarks]
 
 
-def _fuse(
-    pyramid: Pyramid, queries: Queries, bank: Bank, offsets: tuple[Tensor, Tensor], nuggets: Sequence[float]
-) -> FusedLabels:
-    """Find the anchor, and add the labels' offset from theirs, as `Bank.mean_offsets` gives it.
+def _fuse(pyramid: Pyramid, queries: Queries, bank: Bank, nuggets: Sequence[float]) -> FusedLabels:
+    """Find the anchor.
 
     The covariance starts as the scatter of the anchors. Each level leaves the share S of an error, its slack, and adds
-    the scatter of its own votes: C <- S C S' + scatter. The variance of the mean offset comes last.
+    the scatter of its own votes: C <- S C S' + scatter.
     """
     anchors, valid = queries.anchors(bank)
     covariance = _scatter(anchors - queries.start.nan_to_num()[:, None], valid / valid.sum(1, keepdim=True))
@@ -129,11 +126,10 @@ def _fuse(
         covariance = slack @ covariance @ slack.mT + _scatter(level.votes - level.points[:, None], level.shares)
         levels.append((level.misfit, level.registered.mass, slack))
     misfit, mass, slacks = (torch.stack(parts, -1) for parts in zip(*levels, strict=True))
-    offset, offset_covariance = (part[queries.landmarks] for part in offsets)
-    points = (level.points + offset).where(queries.answerable[:, None], torch.nan)
+    points = level.points.where(queries.answerable[:, None], torch.nan)
     return FusedLabels(
         points,
-        covariance + offset_covariance,
+        covariance,
         misfit,
         mass,
         torch.linalg.matrix_norm(slacks, 2, (1, 2)),

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from facekit.ops.procrustes import Similarity
-from facekit.scans.consensus.bank import Atlases
-from facekit.scans.consensus.patches import REACH, Pyramid
+from facekit.scans.consensus.bank import Atlases, Bank
+from facekit.scans.consensus.patches import RADII, REACH, Pyramid
 from facekit.scans.consensus.propagation import AtlasSelection, propagate_labels
 from facekit.scans.consensus.template import SAME_PLACE, Template
 from facekit.scans.specimens import Specimen, fingerprint, heights
@@ -60,7 +61,16 @@ class Registration(NamedTuple):
         same = gaps.nanmedian() < SAME_PLACE * best.scale
         return self.overall_misfit - best.overall_misfit < AMBIGUOUS and not same
 
-    def take(self, index: Tensor) -> Registration:
+    def with_offsets(self, bank: Bank, *, own: bool) -> Registration:
+        """Move many scans' points by the labels' mean offset from their anchors. A scan's `own` labels may count."""
+        others = own | (self.scan[:, None] != bank.scans)
+        kinds, kind = others.unique(dim=0, return_inverse=True)
+        means = (bank._replace(offsets=bank.offsets.where(one[:, None], torch.nan)).mean_offsets() for one in kinds)
+        offset, covariance = (torch.stack(parts)[kind] for parts in zip(*means, strict=True))
+        patches = self.patches - (pad(offset, (0, 4)) / RADII[-1])[..., None].half()
+        return self._replace(points=self.points + offset, covariance=self.covariance + covariance, patches=patches)
+
+    def take(self, index: Tensor | slice) -> Registration:
         """Pick scans, in double precision."""
         return Registration(*(part[index].double() if part.dtype == torch.float32 else part[index] for part in self))
 
@@ -105,7 +115,7 @@ def place_specimen(specimen: Specimen, template: Template) -> Iterator[Placed]:
 def register_scan(
     placed: Placed, shape: Tensor, atlases: Atlases, selection: AtlasSelection, *, exact: bool
 ) -> Registration:
-    """Propagate the atlases' labels onto a scan.
+    """Propagate the atlases' anchors onto a scan.
 
     Args:
         exact: The scan's labels are known points, which guide the start. Otherwise they are to be judged: they are

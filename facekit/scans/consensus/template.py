@@ -67,8 +67,7 @@ class Template(NamedTuple):
             if len(guesses.fit):
                 rough = refine(self.cloud[:ROUGH_POINTS], surface, guesses, 1).best(len(guesses.fit) // 2 or 1)
                 found.append(best := refine(self.cloud, surface, rough, FINE_ROUNDS).best())
-                agreed = (best.motion.inverse()(labels) - self.shape).norm(dim=-1).nanmedian() < AGREED
-                if best.fit >= (GOOD_WITH_LABELS if agreed else GOOD_ALONE) * self.reference_fit:
+                if self.confirms(best.fit, best.motion.inverse()(labels)):
                     return best
         coarse = thinned_to(surface, COARSE_POINTS)
         for number, guesses in enumerate(self.guesses(surface)):
@@ -77,6 +76,11 @@ class Template(NamedTuple):
             if best.fit[0] >= (GOOD_ALONE if number else GOOD_AT_ONCE) * self.reference_fit:
                 break
         return best
+
+    def confirms(self, fit: Tensor, labels: Tensor) -> bool:
+        """Whether a placement that started from labels (..., L, 3), here in the template's frame, needs no search."""
+        agreed = (labels - self.shape).norm(dim=-1).nanmedian() < AGREED
+        return bool(fit >= (GOOD_WITH_LABELS if agreed else GOOD_ALONE) * self.reference_fit)
 
     def guess_by_labels(self, labels: Tensor) -> Placements:
         """Fit the mean shape to the labels, in both hands if that makes a difference, and with both facings."""
