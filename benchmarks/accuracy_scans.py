@@ -86,13 +86,13 @@ def correction(labels: LabelSet, truth: LabelSet, found: Judged) -> Figures:
     yield "denoised: slope on true distances", (true * kept).sum() / np.square(true).sum()
 
 
-def deformity(labels: LabelSet, truth: LabelSet, found: Judged, work: Path) -> Figures:
+def deformity(labels: LabelSet, truth: LabelSet, found: Judged, work: Path, sizes: tuple = DEFORMITY) -> Figures:
     """Push one side's landmark, with the surface around it, in a random direction on every fourth scan."""
     rng, items, points = np.random.default_rng(0), list(labels.items), labels.points.copy()
     rows = np.arange(0, len(labels), 4)
     columns = rng.choice([column for name, column in labels.scheme.index.items() if name.endswith("_l")], len(rows))
     pushes = rng.normal(size=(len(rows), 3))
-    pushes *= rng.uniform(*DEFORMITY, (len(rows), 1)) / np.linalg.norm(pushes, axis=1, keepdims=True)
+    pushes *= rng.uniform(*sizes, (len(rows), 1)) / np.linalg.norm(pushes, axis=1, keepdims=True)
     for row, column, push in zip(rows, columns, pushes, strict=True):
         mesh, width = read_mesh(items[row].media), DEFORMITY_WIDTH * np.sqrt(truth.points[row].var(0).sum())
         places = np.r_[points[row], mesh.vertices]
@@ -125,6 +125,11 @@ def faces(work: Path, seed: int) -> Figures:
     for item, error in zip(real.items, errors, strict=True):
         yield f"transfer to {item.id}", error
     yield from deformity(labels, truth, found, work)
+
+
+def large_deformity(folder: Path, work: Path) -> Figures:
+    labels, truth = read_pair(folder)
+    yield from deformity(labels, truth, judged(labels), work, (DEFORMITY[1],) * 2)
 
 
 def plain(folder: Path, name: str = "labels") -> Figures:
@@ -162,6 +167,7 @@ def pelvis_markups() -> Figures:
 CHECKS = {
     "faces": faces,
     "pelvis": lambda work, seed: pelvis(work),
+    "deformity": lambda work, seed: large_deformity(simulated(work, seed), work),
     "clean-faces": lambda work, seed: plain(simulated(work, seed), "clean_labels"),
     "no-replicates": lambda work, seed: plain(simulated(work, seed, 100)),
     "teeth": lambda work, seed: plain(SCANS / "teeth"),
