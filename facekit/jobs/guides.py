@@ -87,7 +87,7 @@ def _checked(
     )
     verdict = locator.judge(given, job.runtime, policy)
     swapped = (verdict.reason == Reason.SWAPPED).any(1, keepdims=True)
-    wrong = np.isin(verdict.reason, FAULTS) & given.placed & ~swapped
+    wrong = np.isin(verdict.reason, FAULTS) & (verdict.reason != Reason.DUPLICATE) & given.placed & ~swapped
     best = given.points + np.select([swapped, wrong], [0, 1], 0.5)[..., None] * (verdict.corrected - given.points)
     points, radius90 = guides.points.copy(), guides.radius90.copy()
     row, column = given.placed.nonzero()
