@@ -135,6 +135,10 @@ def test_an_uncertain_landmark_pulls_less(template, target, plain):
     assert pulls[1] < pulls[0] / 2
 
 
+def test_labels_on_one_spot_give_a_finite_map(template, target):
+    assert np.isfinite(template.onto(target, np.zeros((11, 3)))[0]).all()
+
+
 def test_the_walls_of_a_thin_bone_keep_their_sides():
     ball = icosphere(4)
 

@@ -28,13 +28,14 @@ class Level(NamedTuple):
     reach: float
 
 
-LEVELS = Level(300, 5, 0.03, 0.15), Level(800, 4, 0.015, 0.06), Level(SITES, 2, 0.015, 0.06)
+LEVELS = Level(300, 4, 0.03, 0.15), Level(800, 3, 0.02, 0.06), Level(SITES, 2, 0.02, 0.06)
 DETAIL_REACH, DETAIL_PASSES = 0.08, (12, 6, 3)  # of smoothing, in each round after the field is fitted
 BEYOND = 2.0  # spacings to the side of its match, at which a point is past the scan's edge
-LEAST_DEVIATION, NO_GUIDE, STRAY_GUIDE = 0.003, 10.0, 4.0
+LEAST_DEVIATION, NO_GUIDE = 0.003, 10.0  # the second is a variance
 CROWD_WIDTH = 0.1  # guides this close together share their errors, so each counts for less
 MIRRORED_COST = 1.2  # a mirror image, or a scan that faces inward, has to fit this much better
 HAND_POINTS = 300
+LEAST_SCALE = 0.08  # of the scan's size, even if its labels all lie on one spot
 PRIOR_FREEDOM, MOST_AMPLITUDE = 6, 4.0
 
 
@@ -95,9 +96,8 @@ def fit_map(rig: Rig, surface: Surface, guides: Guides) -> SurfaceMap:
         for _ in range(level.rounds):
             moved = rig.displaced(moves, level.sites)
             gaps, across, weights = _matches(moved, target, search, level.reach, spacing)
-            strays = (rig.site_kernel[: len(axes) : 3, : len(field.weights)] @ field.weights - pulls).square().sum(1)
             noise = (level.deviation / amplitude) ** 2 / (weights + 1e-6)
-            field, moves = fitted(variances + strays / STRAY_GUIDE**2, across, moves[: len(gaps)] + gaps, noise)
+            field, moves = fitted(variances, across, moves[: len(gaps)] + gaps, noise)
 
     search, misfits = Neighbours(search_keys(target, DETAIL_REACH)), []
     for passes in DETAIL_PASSES:
@@ -117,17 +117,17 @@ def _similarity(rig: Rig, surface: Surface, goals: Tensor, deviations: Tensor) -
     Guides that lie in a plane fit both hands. Of a symmetric surface, only the guides can tell.
     """
     template, hands = rig.template, goals.new_tensor([[[1, 1, 1]], [[-1, 1, 1]]])
-    own = template.landmarks[rig.guides, :3]
-    scale = fit_similarity(own, goals, reflection=True).scale
+    own, least = template.landmarks[rig.guides, :3], LEAST_SCALE * surface.size
+    scale = fit_similarity(own, goals, reflection=True).scale.clamp(min=least)
     crowding = ((-(torch.cdist(own, own) / CROWD_WIDTH).square()).exp() * goals[:, 0].isfinite()).sum(1)
     variances = crowding * (template.deviations[rig.guides] ** 2 + (deviations / scale).nan_to_num(UNCHECKED) ** 2)
     variances = variances.where(goals[:, 0].isfinite(), NO_GUIDE).clamp(LEAST_DEVIATION**2, NO_GUIDE)
     weights = goals[:, 0].isfinite() / (variances + LEVELS[0].deviation ** 2)
     rotation, scale, shift = fit_similarity(own * hands, goals, weights)
-    both = Similarity(hands.mT * rotation, scale, shift)
+    both = Similarity(hands.mT * rotation, scale.clamp(min=least), shift)
     gaps = ((both(own) - goals).norm(dim=-1).nan_to_num() * weights).sum(1) / weights.sum()
     heights = surface.neighbours.nearest(both(template.nodes[:HAND_POINTS, :3]))[0].quantile(0.3, dim=1)
-    best = int(((gaps + heights) / scale * goals.new_tensor([1, MIRRORED_COST])).argmin())
+    best = int(((gaps + heights) / both.scale * goals.new_tensor([1, MIRRORED_COST])).argmin())
     return Similarity(*(part[best] for part in both)), variances
 
 

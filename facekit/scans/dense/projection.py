@@ -14,7 +14,7 @@ from facekit.scans.surface import Surface
 CANDIDATES, POINTS_AT_ONCE = 6, 4096
 NORMAL_WEIGHT, REACH = 0.01, 0.04  # shares of the object's size
 OVERHANG = 0.5  # a point this many of the scan's spacings past its edge still counts as shown
-UPRIGHT, UNTANGLING_ROUNDS = 0.3, 8  # the least cosine between a triangle before and after
+UPRIGHT, UNTANGLING_ROUNDS = 0.6, 8  # the least cosine between a triangle before and after
 
 
 class Projector:
