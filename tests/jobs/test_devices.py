@@ -16,7 +16,8 @@ CUDA = torch.cuda.is_available()
 
 @pytest.fixture(scope="module")
 def jobs(tmp_path_factory):
-    return tiny_jobs(tmp_path_factory.mktemp("tiny"))
+    jobs = tiny_jobs(tmp_path_factory.mktemp("tiny"))
+    return jobs | {"register": ("register", jobs["consensus-correct"][1] | {"semilandmarks": 9, "slide": True})}
 
 
 @pytest.mark.skipif(not CUDA, reason="needs a GPU")
@@ -40,7 +41,7 @@ class AnyDevice(CPUAccelerator):
 
 
 @pytest.mark.skipif(CUDA, reason="the GPU itself is tested")
-@pytest.mark.parametrize("name", ["heatmap-correct", "voting", "consensus-transfer", "svr"])
+@pytest.mark.parametrize("name", ["heatmap-correct", "voting", "consensus-transfer", "svr", "register"])
 def test_a_job_does_nothing_that_cuda_would_refuse(jobs, name, tmp_path, monkeypatch):
     trainer = Runtime._trainer
 
