@@ -30,7 +30,7 @@ def surface_sections(result: Result, draft: Path | None) -> list[Section]:
 
     def mesh_of(name: str) -> Mesh | None:
         try:
-            return draft and read_mesh((draft if (draft / name).exists() else result.folder) / name)
+            return read_mesh((draft if (draft / name).exists() else result.folder) / name) if draft else None
         except InputError:
             return None  # The person has removed it.
 

@@ -406,3 +406,16 @@ def test_a_rater_of_pelves_comes_closer_to_the_other_four(data):
     labels, truth = (read_labels(data / f"scans3d/pelvis/{name}.csv") for name in ("labels", "truth"))
     verdict = learnt(target=labels, settings=ConsensusSettings(partners=24)).judge(labels, Runtime(), DENOISE)
     assert errors(verdict.corrected, truth).mean() < 1.95
+
+
+def test_a_recalled_registration_is_like_a_new_one_and_only_serves_the_same_labels(tmp_path, monkeypatch):
+    labels = make_scans(tmp_path, 4, 1, noise=1.0, slips=0, pitch=4.0)[1]
+    locator, calls = learnt(target=labels), []
+    monkeypatch.setattr(
+        "facekit.scans.consensus.registration.propagate_labels", lambda *a: calls.append(1) or propagate_labels(*a)
+    )
+    recalled = locator.predict(labels, Runtime())
+    assert not calls
+    anew = locator.predict(replace(labels, points=labels.points + 1e-6), Runtime())
+    assert len(calls) == 4
+    assert (recalled.frames(recalled.points) - anew.frames(anew.points)).norm(dim=-1).mean() < 0.2

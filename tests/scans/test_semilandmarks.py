@@ -73,7 +73,7 @@ def test_a_curve_is_resampled_between_its_anchors(seed, closed):
         rows = np.arange(start, stop + 1) % 9
         lengths = np.r_[0, np.linalg.norm(np.diff(points[rows, :3], axis=0), axis=1).cumsum()]
         for row in rows[1:-1]:
-            along = float(shares[curves.index == row]) * lengths[-1]
+            along = float(shares[curves.landmarks == row]) * lengths[-1]
             expected[row] = [np.interp(along, lengths, column) for column in points[rows].T]
     np.testing.assert_allclose(found, expected, atol=1e-9)
 

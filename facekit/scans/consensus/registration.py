@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 from facekit.ops.procrustes import Similarity
 from facekit.scans.consensus.bank import Atlases, Bank
-from facekit.scans.consensus.patches import RADII, REACH, Pyramid
+from facekit.scans.consensus.patches import RADII, REACH, Pyramid, centre_heights
 from facekit.scans.consensus.propagation import AtlasSelection, propagate_labels
 from facekit.scans.consensus.template import SAME_PLACE, Template
 from facekit.scans.specimens import Specimen, fingerprint, heights
@@ -68,7 +68,13 @@ class Registration(NamedTuple):
         means = (bank._replace(offsets=bank.offsets.where(one[:, None], torch.nan)).mean_offsets() for one in kinds)
         offset, covariance = (torch.stack(parts)[kind] for parts in zip(*means, strict=True))
         patches = self.patches - (pad(offset, (0, 4)) / RADII[-1])[..., None].half()
-        return self._replace(points=self.points + offset, covariance=self.covariance + covariance, patches=patches)
+        before, after = (centre_heights(one.mT[..., None]).amin(-1) for one in (self.patches, patches))
+        return self._replace(
+            points=self.points + offset,
+            covariance=self.covariance + covariance,
+            height=self.height + RADII[-1] * (after - before),
+            patches=patches,
+        )
 
     def take(self, index: Tensor | slice) -> Registration:
         """Pick scans, in double precision."""

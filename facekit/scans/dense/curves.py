@@ -13,11 +13,11 @@ class Curves(NamedTuple):
     """All curves of a scheme as one chain of C links. A link moves only between the anchors on either side of it.
 
     Attributes:
-        index: (C,) each link's landmark. A closed curve ends on its first.
+        landmarks: (C,) of each link. A closed curve ends on its first.
         before, after: (C,) the nearest anchors, as links. An anchor has itself.
     """
 
-    index: Tensor
+    landmarks: Tensor
     before: Tensor
     after: Tensor
 
@@ -47,7 +47,7 @@ class Curves(NamedTuple):
 
     def lengths(self, points: Tensor) -> Tensor:
         """(C,) along the chain through points (L, 3)."""
-        return pad(points[self.index].diff(dim=0).norm(dim=1).cumsum(0), (1, 0))[: len(self.index)]
+        return pad(points[self.landmarks].diff(dim=0).norm(dim=1).cumsum(0), (1, 0))[: len(self.landmarks)]
 
     def shares(self, points: Tensor) -> Tensor:
         """(C,) how far each link lies from the anchor before it to the one after it, from 0 to 1."""
@@ -56,19 +56,19 @@ class Curves(NamedTuple):
 
     def tangents(self, points: Tensor) -> Tensor:
         """(C, 3) of unit length. Those of anchors mean nothing."""
-        return normalize(points[self.index].roll(-1, 0) - points[self.index].roll(1, 0), dim=1)
+        return normalize(points[self.landmarks].roll(-1, 0) - points[self.landmarks].roll(1, 0), dim=1)
 
     def at(self, oriented: Tensor, shares: Tensor) -> Tensor:
         """Positions and normals (L, 6), with each link moved to its share (C,) of the way."""
-        chain, lengths = oriented[self.index], self.lengths(oriented[:, :3])
+        chain, lengths = oriented[self.landmarks], self.lengths(oriented[:, :3])
         wanted = lengths[self.before].lerp(lengths[self.after], shares.clamp(0, 1))
         end = torch.searchsorted(lengths, wanted).clamp(self.before + 1, self.after)
         part = ((wanted - lengths[end - 1]) / (lengths[end] - lengths[end - 1])).nan_to_num()
         return oriented.index_put(
-            (self.index[self.moving],), chain[end - 1].lerp(chain[end], part[:, None])[self.moving]
+            (self.landmarks[self.moving],), chain[end - 1].lerp(chain[end], part[:, None])[self.moving]
         )
 
     def following(self, offsets: Tensor, shares: Tensor) -> Tensor:
         """Offsets (L, 3), with each link's replaced by a blend of its anchors'."""
-        blend = offsets[self.index[self.before]].lerp(offsets[self.index[self.after]], shares[:, None])
-        return offsets.index_put((self.index[self.moving],), blend[self.moving])
+        blend = offsets[self.landmarks[self.before]].lerp(offsets[self.landmarks[self.after]], shares[:, None])
+        return offsets.index_put((self.landmarks[self.moving],), blend[self.moving])

@@ -54,4 +54,4 @@ class Field(NamedTuple):
         parts = (
             torch.linalg.solve_triangular(self.factor, (kernel * axis).T, upper=False) for axis in self.directions.T
         )
-        return (3 * (ROUGH**2 + SMOOTH**2) - sum(part.square().sum(0) for part in parts)).clamp(min=0)
+        return (3 * (ROUGH**2 + SMOOTH**2) - torch.stack([part.square().sum(0) for part in parts]).sum(0)).clamp(min=0)

@@ -172,7 +172,7 @@ class Mapping:
             placed = (mean + oriented[:, :3])[:, 0].isfinite()
             free = surface.local(targets[row].points)[:, 0].isnan() & sliding & placed & ~hidden
             curves = Curves.of(self.scheme, placed, free)
-            on_surface = free.index_fill(0, curves.index, False)
+            on_surface = free.index_fill(0, curves.landmarks, False)
             return slide(mean, oriented, on_surface, curves, Projector(surface, float(found[row].size)))
 
         return runtime.map(module, one_scan, range(len(targets)), "Sliding the semilandmarks")

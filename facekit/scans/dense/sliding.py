@@ -43,7 +43,7 @@ def slide(reference: Tensor, oriented: Tensor, on_surface: Tensor, curves: Curve
         reference: (L, 3); a landmark with NaN here or in `oriented` takes no part.
         on_surface: (L,) the points that slide in the surface. Those of `curves` slide along their first course.
     """
-    first, links = oriented, curves.index[curves.moving]
+    first, links = oriented, curves.landmarks[curves.moving]
     used, shares = (reference + oriented[:, :3])[:, 0].isfinite(), curves.shares(oriented[:, :3])
     lengths = curves.lengths(first[:, :3])
     spans = (lengths[curves.after] - lengths[curves.before]).clamp(min=1e-12)
@@ -56,7 +56,7 @@ def slide(reference: Tensor, oriented: Tensor, on_surface: Tensor, curves: Curve
         steps = torch.zeros_like(points)
         steps[used] = least_bending(reference[used], points[used], frames[used], held[used]) - points[used]
         steps *= (LONGEST_STEP * project.size / steps.norm(dim=1, keepdim=True)).clamp(max=1)
-        shares = shares + (steps[curves.index] * tangents).sum(1) / spans
+        shares = shares + (steps[curves.landmarks] * tangents).sum(1) / spans
         moved = oriented + pad(steps, (0, 3))
         moved[links] = curves.at(first, shares)[links]
         landed, shown = project(moved.nan_to_num())

@@ -85,12 +85,12 @@ class DenseTemplate(NamedTuple):
 class Stencil(NamedTuple):
     """The K nearest nodes (P, K) of some points, and weights (P, K) that add up to 1."""
 
-    index: Tensor
+    nodes: Tensor
     weights: Tensor
 
     def __call__(self, values: Tensor) -> Tensor:
         """(P, C) from the nodes' values (N, C)."""
-        return torch.nn.functional.embedding_bag(self.index, values, mode="sum", per_sample_weights=self.weights)
+        return torch.nn.functional.embedding_bag(self.nodes, values, mode="sum", per_sample_weights=self.weights)
 
 
 class Rig:
@@ -114,7 +114,7 @@ class Rig:
         self._search = Neighbours(search_keys(nodes, SIDES_APART * float(template.spacing)))
         self.smoothing = self.stencil(nodes)
         self._tangents = tangent_frames(nodes[:, 3:])[..., :2].mT
-        flat = (nodes[self.smoothing.index, :3] - nodes[:, None, :3]) @ self._tangents.mT
+        flat = (nodes[self.smoothing.nodes, :3] - nodes[:, None, :3]) @ self._tangents.mT
         weighted = flat.mT * self.smoothing.weights[:, None]
         ridge = 1e-3 * template.spacing**2 * torch.eye(2).to(flat)
         self._derivatives = torch.linalg.solve_ex(weighted @ flat + ridge, weighted)[0]
@@ -130,6 +130,6 @@ class Rig:
     def displaced(self, displacements: Tensor, count: int | None = None) -> Tensor:
         """(count, 6) the first nodes' positions and normals after all have moved by displacements (N, 3)."""
         own = displacements[:count]
-        slopes = self._derivatives[:count] @ (displacements[self.smoothing.index[:count]] - own[:, None])
+        slopes = self._derivatives[:count] @ (displacements[self.smoothing.nodes[:count]] - own[:, None])
         normals = normalize(torch.linalg.cross(*(self._tangents[:count] + slopes).unbind(1)), dim=1)
         return torch.cat([self.template.nodes[:count, :3] + own, normals], 1)
