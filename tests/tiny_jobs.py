@@ -2,7 +2,7 @@
 
 from facekit.synthetic import write_photos, write_scans
 
-HEATMAP = {"heatmap": {"backbone": "none", "size": 32, "batch_size": 6, "effort": 0.004, "folds": 2}}
+HEATMAP = {"heatmap": {"tokens": 5, "effort": 0.06, "folds": 2}}
 VOTING = {"voting": {"resolution": 48, "stride": 16, "patches": [32, 56], "words": 64, "voters": 20, "held_out": 4}}
 SRILF = {"srilf": {"size": 43.0, "calibration_scans": 2, "bins": 4, "spacing": 0.1, "smoothing": 0.15}}
 CONSENSUS = {"consensus": {"references": 3, "partners": 3}}

@@ -14,14 +14,12 @@ from facekit.io.reading.empty_photos import with_empty_photos
 from facekit.jobs.inputs import Input
 from facekit.jobs.spread import spread
 from facekit.labels import Item, LabelSet
-from facekit.labels.found import FOUND, UNLABELLED, bare_photos
+from facekit.labels.found import FOUND, NOT_FOUND, UNLABELLED, bare_photos
 from facekit.locator.results import Estimate
 
 if TYPE_CHECKING:
     from facekit.locator.base import Locator
     from facekit.locator.runtime import Runtime
-
-NOT_FOUND = "no object was found on its photo"
 
 
 class Located(NamedTuple):

@@ -35,7 +35,7 @@ def compare_items(job: Job, labels: LabelSet, most: int = MOST_COMPARED) -> Like
         runtime = replace(job.run.runtime, progress=job.options.progress)
         from facekit.photos.descriptors import photo_descriptors
 
-        descriptors = photo_descriptors(labels.select(rows), runtime).cpu().numpy()
+        descriptors = photo_descriptors(labels.select(rows), runtime, job.options.heatmap.features).cpu().numpy()
     else:
         scans = [labels.items[row].media for row in rows]
         bar = tqdm(scans, "Comparing the scans", leave=False, disable=not job.options.progress, delay=2)

@@ -17,6 +17,7 @@ from facekit.labels.label_set import LabelSet, Status
 FOUND = "_found"  # in `Item.extra`
 UNLABELLED = "unlabelled"  # in `LabelSet.extra`: its items stand for photos, as those of a folder do
 SAME_OBJECT = 0.5  # the least overlap of two boxes around one object
+NOT_FOUND = "no object was found on its photo"
 
 
 def is_found(item: Item) -> bool:

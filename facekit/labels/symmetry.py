@@ -48,6 +48,14 @@ def mirror_order(labels: LabelSet) -> NDArray[np.intp]:
     return order
 
 
+def mirror_order_of_bending(labels: LabelSet) -> NDArray[np.intp]:
+    """As `mirror_order`, for objects that bend. Where names give sides, a name without one lies on the midline."""
+    order, names = mirror_order(labels), labels.scheme.names
+    sided = np.array([bool(SIDE.search(name)) for name in names])
+    plain = ~sided & (order < 0) & np.array([not name.isdigit() for name in names])
+    return np.where(plain & (sided & (order >= 0)).any(), np.arange(len(order)), order)
+
+
 def _faces_both_ways(points: NDArray[np.float64], shape: NDArray[np.float64]) -> bool:
     """Whether the set mixes a shape with its mirror image. A fish's back and belly then are no pair, however alike."""
     flip = [-1, 1, 1][: shape.shape[1]]

@@ -54,11 +54,12 @@ class Locator(LightningModule):
         """Make the sub-modules from `settings` and `metadata`, so that a checkpoint's weights can be loaded."""
 
     def learn(self, sources: Sequence[LabelSet], runtime: Runtime, target: LabelSet | None = None) -> None:
-        """Learn from the sources and, if the method can, from the target's own labels.
-
-        For `audit` and `correct` the target is the data to be judged, and there may be no source.
-        """
+        """Learn from the sources and, if the method can, from the target's own labels. There may be no source."""
         raise NotImplementedError
+
+    def learn_to_judge(self, sources: Sequence[LabelSet], runtime: Runtime, data: LabelSet | None) -> None:
+        """Learn what it takes to `judge` the data, whose labels are a source too."""
+        self.learn(sources, runtime, data)
 
     def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
         """Find every learnt landmark on each item, taking its placed points as exact."""

@@ -10,10 +10,10 @@ import torch
 
 from facekit.errors import InputError
 from facekit.locator.base import Locator
-from facekit.locator.migration import from_format_1
+from facekit.locator.migration import from_format_1, from_format_2
 from facekit.locator.whole_file import save_whole
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def save_locator(locator: Locator, path: Path) -> None:
@@ -55,9 +55,10 @@ def load_locators(path: Path, locator_class: Callable[[str], type[Locator]]) -> 
         raise InputError(f"{path}: not a facekit model. {cure}")
     if record["facekit_format"] > FORMAT_VERSION:
         raise InputError(f"{path}: a later facekit wrote it (format {record['facekit_format']}). Upgrade facekit.")
-    if record["facekit_format"] == 1:
-        record = from_format_1(record)
-    return [_restored(own, locator_class(own["method"])) for own in record.get("classes", [record])]
+    records = record.get("classes", [record])
+    for migrate in (from_format_1, from_format_2)[record["facekit_format"] - 1 :]:
+        records = [migrate(own) for own in records]
+    return [_restored(own, locator_class(own["method"])) for own in records]
 
 
 def _restored(record: dict[str, Any], kind: type[Locator]) -> Locator:

@@ -1,4 +1,4 @@
-"""Bring a model.ckpt of format 1, which facekit 0.1.0 and 0.2.0 wrote, to format 2."""
+"""Bring a model.ckpt from each earlier format to the next. facekit 0.1.0 and 0.2.0 wrote format 1."""
 
 import math
 from typing import Any
@@ -24,7 +24,7 @@ RENAMED = {
 
 
 def from_format_1(record: dict[str, Any]) -> dict[str, Any]:
-    """The same model under today's names."""
+    """The same model under the names of format 2."""
     names = RENAMED.get(record["method"], {})
     metadata, tensors = (
         {names.get(name, name): value for name, value in record[part].items()} for part in ("facts", "state_dict")
@@ -37,3 +37,13 @@ def from_format_1(record: dict[str, Any]) -> dict[str, Any]:
     if record["method"] == "consensus":
         tensors["reference_unseen"] = torch.tensor(1.8)  # one constant for all models, then
     return {"method": record["method"], "settings": record["settings"], "metadata": metadata, "state_dict": tensors}
+
+
+def from_format_2(record: dict[str, Any]) -> dict[str, Any]:
+    """A heatmap model's network becomes its only estimator."""
+    if record["method"] != "heatmap":
+        return record
+    metadata = dict(record["metadata"])
+    network = {name: metadata.pop(name) for name in ("heads", "fold_of_photo", "held_photos", "median_deviation")}
+    tensors = {f"network_{name}" if name.startswith("held_") else name: t for name, t in record["state_dict"].items()}
+    return record | {"metadata": metadata | {"estimators": {"network": network}}, "state_dict": tensors}

@@ -27,6 +27,11 @@ class Estimate(Findings):
     hidden: NDArray[np.bool_] | None = None
     stages: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
 
+    @staticmethod
+    def of_nothing(scheme: Scheme) -> Estimate:
+        """For photos on which no object was found."""
+        return Estimate(scheme, np.empty((0, len(scheme), 2)), np.empty((0, len(scheme))))
+
     def select(self, rows: NDArray[np.intp]) -> Estimate:
         """The estimate for some items, in the order of `rows`."""
         return replace(

@@ -7,27 +7,36 @@ from facekit.errors import InputError
 
 @dataclass(frozen=True)
 class HeatmapSettings:
-    """The heatmap network, which is the default on photos.
+    """The default method on photos: heads on frozen features and, for large sets, a network of its own.
 
     Args:
-        effort: How long the network trains, as a multiple of the default.
-        backbone: A ResNet's weights: a timm model on huggingface.co, a local .safetensors or .pth file, or `none`.
+        effort: How long it learns, as a multiple of what the number of labelled objects calls for.
+        features: The weights of DINOv2-small with registers: a timm model on huggingface.co, or a local file.
+        tokens: The side of the heads' view of an object, in tokens of 14 pixels.
+        folds: How many heads there are. Each never sees one share of the objects, and judges those.
+        network_from: The number of labels of a typical landmark from which a network is trained too.
+        backbone: The network's first weights: a timm ResNet, a local .safetensors or .pth file, or `none`.
         architecture: The torchvision ResNet that those weights fit.
         size: The side of the network's input in pixels, a multiple of 16.
-        folds: How many heads the network has. Each never sees one share of the faces, and judges those.
-        batch_size: Faces in each step of training.
+        batch_size: Objects in each step of the network's training.
     """
 
     effort: float = 1.0
+    features: str = "timm/vit_small_patch14_reg4_dinov2.lvd142m"
+    tokens: int = 16
+    folds: int = 3
+    network_from: int = 300
     backbone: str = "timm/resnet18.a1_in1k"
     architecture: str = "resnet18"
     size: int = 128
-    folds: int = 3
-    batch_size: int = 24
+    batch_size: int = 16
 
     def __post_init__(self) -> None:
-        if not self.effort > 0 or self.size < 32 or self.size % 16 or not 2 <= self.folds <= self.batch_size:
+        least = {"tokens": 4, "folds": 2, "network_from": 10, "size": 32, "batch_size": 2}
+        for name, bound in least.items():
+            if getattr(self, name) < bound:
+                raise InputError(f"heatmap.{name} must be {bound} or more; it is {getattr(self, name)}.")
+        if not self.effort > 0 or self.size % 16:
             raise InputError(
-                "heatmap needs an effort above 0, a size of 32 or more that 16 divides, "
-                f"and from 2 to batch_size folds; it got {self.effort}, {self.size} and {self.folds}."
+                f"heatmap needs an effort above 0 and a size that 16 divides; it got {self.effort} and {self.size}."
             )

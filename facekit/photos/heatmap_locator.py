@@ -1,4 +1,4 @@
-"""The default method on photos: the heatmap network, fused with a shape model and the labels."""
+"""The default method on photos: votes or a network, fused with a shape model and the labels."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,106 +10,127 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from facekit.errors import InputError
 from facekit.judge.prediction import ErrorPrior, Prediction
 from facekit.labels import LabelSet, Scheme
-from facekit.labels.folds import assign_folds
+from facekit.labels.folds import assign_folds, related_groups
+from facekit.labels.found import NOT_FOUND
 from facekit.labels.symmetry import mirror_order
 from facekit.locator.results import Estimate
 from facekit.locator.runtime import Runtime
 from facekit.ops.procrustes import Similarity
 from facekit.photos.faces import fingerprints
+from facekit.photos.framing import joined, put, take
 from facekit.photos.heatmap.aligned import extended, held_out, into_frames
-from facekit.photos.heatmap.fusion import Fusion
-from facekit.photos.heatmap.inference import MultiViewPredictor, NetworkOutput
-from facekit.photos.heatmap.learning import HeatmapNetwork
+from facekit.photos.heatmap.fusion import Fusion, UnmeasuredFusion
+from facekit.photos.heatmap.inference import NetworkOutput
+from facekit.photos.heatmap.measuring import MeasuredModel
+from facekit.photos.heatmap.starts import OUTLYING
 from facekit.photos.heatmap.tensorboard import log_faces
+from facekit.photos.heatmap.warnings import model_warnings
 from facekit.photos.network_detector import BLIND, NetworkDetector
 from facekit.photos.pyramid import search_photos
 from facekit.shape.calibration import HeldOut
-from facekit.shape.covariances import trace
 from facekit.shape.groups import numbered
 from facekit.shape.joint_errors import patterns
 
-MOST_HELD_OUT, FEWEST_HELD_OUT = 2000, 500  # a short training measures fewer faces, in step with its effort
-OUTLIER_FROM = 3.0  # a face is out of distribution from this many medians of the held-out faces' deviations
-OUTLIER_RADIUS = 0.5  # the least radius90 on such a face, in the frame
-LEAST_TO_MAP = 10  # faces that a landmark outside the model needs before it steers the others
-TRUNK_ALLOWANCE = 1.07  # errors on new photos over those of an out-of-fold head, whose trunk has seen the photo
-SAME_POINT = 0.6  # two names are one point if they lie within this share of a typical error
-RADIUS = 0.55  # of a face in the frame
-CONTRADICTS = 0.12  # the distance in the frame between labels and network from which it starts again
+MOST_MAPPED = 2000  # objects of the target on which landmarks outside the model are measured
+OUTLIER_RADIUS = 0.5  # the least radius90 on an object that is out of distribution, in the frame
+LEAST_TO_MAP = 10  # objects that a landmark outside the model needs before it steers the others
+TRUNK_ALLOWANCE = 1.07  # errors on new photos over those of one of a network's several heads, whose trunk saw the photo
+RADIUS = 0.55  # of an object in the frame
+CONTRADICTS = 0.12  # the distance in the frame between labels and estimate from which it starts again
 AS_SURE = 1.25  # what it finds from the labels stands unless its deviation is this many times greater
-UNRECOGNISED = "the network does not recognise the object, so only shape judged its labels"
+UNRECOGNISED = "the object is not recognised, so only shape judged its labels"
 OUT_OF_DISTRIBUTION = "the object is unlike those of the sources"
 
 
-class HeatmapLocator(HeatmapNetwork):
-    """Keeps the out-of-fold predictions for the faces that it learnt from, and fits the fusion to them for each job."""
+class HeatmapLocator(MeasuredModel):
+    """Fits the fusion to the held-out predictions for each job."""
 
     method = "heatmap"
-    held_points: Tensor
-    held_covariance: Tensor
-    held_labels: Tensor
-    held_folds: Tensor
 
     def learn(self, sources: Sequence[LabelSet], runtime: Runtime, target: LabelSet | None = None) -> None:
-        faces = self.learn_network(
-            [*sources, *([target] if target is not None and target.placed.any() else [])], runtime
-        )
-        # Faces with rare landmarks go first, so that no scheme is left without held-out faces.
-        rarity = (faces.placed / np.maximum(faces.placed.sum(0), 1)).max(1)
-        draws = np.random.default_rng(runtime.seed).random(len(faces)) / rarity
-        most = max(round(MOST_HELD_OUT * min(self.settings.effort, 1)), FEWEST_HELD_OUT)
-        faces = faces.select(np.sort(np.argsort(draws)[:most]))
-        digests = fingerprints(faces)
-        seen = runtime.cached(
-            "held", lambda: tuple(self.run_network(faces, runtime, "Measuring", trusted=True, out_of_fold=digests))
-        )
-        folds = torch.tensor([self.metadata["fold_of_photo"][digest] for digest in digests])
-        points, covariance, frames = into_frames(NetworkOutput(*seen), self.reference_shape)
-        self.register_buffers(held_points=points.float(), held_covariance=covariance.float())
-        self.register_buffers(held_labels=frames(torch.from_numpy(faces.points)).float(), held_folds=folds)
-        self.metadata |= {"median_deviation": float(NetworkOutput(*seen).deviation.median()), "held_photos": digests}
+        self.learn_from([*sources, *([target] if target is not None and target.placed.any() else [])], runtime)
 
-    @property
-    def held_out(self) -> HeldOut:
-        return held_out(self.held_points, self.held_covariance, self.held_labels, self.held_folds, self.mirror)
+    def learn_to_judge(self, sources: Sequence[LabelSet], runtime: Runtime, data: LabelSet | None) -> None:
+        sets = [*sources, *([data] if data is not None and data.placed.any() else [])]
+        items = [item for labels in sets for item in labels.select(labels.placed.any(1)).items]
+        if len(sets) > len(sources) and (len(items) < 3 or not related_groups(items).any()):
+            raise InputError(
+                f"{sets[-1].title}: judging labels takes at least 3 labelled objects, from 2 or more photos and "
+                f"subjects; there are {len(items)}. Add a labelled set with --source."
+            )
+        self.learn_from(sets, runtime, fingerprints(sets[-1]) if len(sets) > len(sources) else ())
+
+    def held_out(self, estimator: str) -> HeldOut:
+        points, covariance, labels, folds = (
+            self.get_buffer(f"{estimator}_held_{name}") for name in HeldOut._fields[:4]
+        )
+        return held_out(points, covariance, labels, folds, self.mirror)
 
     def find(self, photos: LabelSet, runtime: Runtime) -> tuple[NDArray[np.intp], Estimate]:
-        shape, mirror, size = self.reference_shape, self.mirror, self.settings.size
+        if not self.has_finder:
+            return self._find_by_network(photos, runtime)
+        estimator, found = next(iter(self.estimators)), self.search(photos, runtime)
+        rows = np.repeat(np.arange(len(photos)), [len(poses.scores) for poses in found])
+        objects = photos.select(rows, [replace(photos.items[row], id=str(number)) for number, row in enumerate(rows)])
+        if not len(rows):
+            return rows, Estimate.of_nothing(self.scheme)
+        start = joined([poses.frames for poses in found]), torch.ones(len(rows), dtype=torch.bool)
+        output = self.run(estimator, objects, start, runtime, "Locating")
+        kept = output.deviation.isfinite().nonzero()[:, 0].numpy()
+        return rows[kept], self._fused(estimator, objects, output, runtime).select(kept)
 
-        @cache
-        def detector(device: torch.device) -> NetworkDetector:
-            predictor = MultiViewPredictor(self.network.folded(), shape, mirror, size, device)
-            return NetworkDetector(predictor, self.metadata["median_deviation"], OUTLIER_FROM)
+    def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
+        """On a photo with no box, the object is the one nearest to the known points, or else the most prominent."""
+        estimator, (frames, posed, bare) = next(iter(self.estimators)), self.start_frames(target, trusted=True)
+        rows, lost = (bare & self.has_finder).nonzero()[:, 0], []
+        searched = self.search(target.select(rows), runtime) if len(rows) else []
+        for row, (found, _) in zip(rows.tolist(), searched, strict=True):
+            if len(found.scale):
+                nearest = found(torch.from_numpy(target.points[row])).norm(dim=-1).nansum(1).argmin()
+                put(frames, row, take(found, nearest))
+                posed[row] = True
+            elif not (target.items[row].box or target.placed[row].any()):
+                lost.append(row)
+        estimate = self._fused(
+            estimator, target, self.run(estimator, target, (frames, posed), runtime, "Locating"), runtime
+        )
+        estimate.points[lost] = estimate.radius90[lost] = np.nan
+        return replace(estimate, flags={**estimate.flags, **dict.fromkeys(lost, NOT_FOUND)})
 
-        def locate(objects: LabelSet, starts: Tensor) -> Estimate:
-            return self.locate(objects, runtime, LabelSet.build(self.scheme, objects.items, starts.numpy()))
+    def _find_by_network(self, photos: LabelSet, runtime: Runtime) -> tuple[NDArray[np.intp], Estimate]:
+        starts, deviation = self.starts("network"), self.estimators["network"]["median_deviation"]
+        detector = cache(lambda device: NetworkDetector(starts(device).predictor, deviation, OUTLYING))
+
+        def locate(objects: LabelSet, rough: Tensor) -> Estimate:
+            output = self.run("network", objects, self.reference.frames_from_points(rough), runtime, "Locating")
+            return self._fused("network", objects, output, runtime)
 
         if detector(self.device).blind:
             rows, estimate = super().find(photos, runtime)
             return rows, replace(estimate, warnings=(*estimate.warnings, BLIND))
         return search_photos(self, detector, locate, photos, runtime, runtime.network_precision)
 
-    def locate(self, target: LabelSet, runtime: Runtime, starts: LabelSet | None = None) -> Estimate:
-        """`starts` has the same items, with rough points to look at first."""
-        output = self.run_network(starts or target, runtime, "Locating", trusted=True)
-        counts = dict(zip(target.scheme.names, target.placed.sum(0), strict=True))
+    def _fused(self, estimator: str, target: LabelSet, output: NetworkOutput, runtime: Runtime) -> Estimate:
+        record, counts = self.estimators[estimator], dict(zip(target.scheme.names, target.placed.sum(0), strict=True))
         new = tuple(name for name, count in counts.items() if name not in self.scheme.index and count >= LEAST_TO_MAP)
-        faces, held, frames, mirror = self._in_frames(target, output, new, runtime.seed)
-        outlying = self._out_of_distribution(output)
+        faces, held, mirror = self._in_frames(estimator, target, output, new, runtime.seed)
+        outlying, kind = self._out_of_distribution(estimator, output), Fusion if held.folds.any() else UnmeasuredFusion
         if new:
-            held = held.joined(faces.select((~outlying).nonzero()[:MOST_HELD_OUT, 0]))
-        fusion = Fusion.fit(held.with_mirror_images(mirror))
-        points, radii = fusion.solve(faces._replace(folds=torch.full_like(faces.folds, -1)))
+            held = held.joined(faces.select((~outlying).nonzero()[:MOST_MAPPED, 0]))
+        fusion = kind.fit(held.with_mirror_images(mirror))
         known = faces.labels[..., 0].isfinite()
-        radii *= fusion.calibration(next(patterns(known))[1])
-        # Known points show how hard a face is, unless the network has learnt from them.
-        learnt = torch.tensor([digest in self.metadata["fold_of_photo"] for digest in fingerprints(target)])
-        radii[learnt | ~known.any(1)] *= TRUNK_ALLOWANCE
+        discount, factor = fusion.calibration(next(patterns(known))[1], every_fold=estimator == "votes")
+        points, radii = fusion.solve(faces._replace(folds=torch.full_like(faces.folds, -1)), discount=discount)
+        radii *= factor
+        if estimator == "network" and record["heads"] > 1:
+            # Known points show how hard an object is, unless the network has learnt from them.
+            radii[(self.folds_of(estimator, fingerprints(target)) >= 0) | ~known.any(1)] *= TRUNK_ALLOWANCE
         radii[outlying] = radii[outlying].clamp(min=OUTLIER_RADIUS)
-        log_faces(runtime.summary_writer, target, frames, faces.points, points)
-        count, to_photo = len(self.scheme), frames.inverse()
+        log_faces(runtime.summary_writer, target, output.frames, faces.points, points)
+        count, to_photo = len(self.scheme), output.frames.inverse()
         return Estimate(
             self.scheme,
             to_photo(points)[:, :count].numpy(),
@@ -117,20 +138,22 @@ class HeatmapLocator(HeatmapNetwork):
             (output.hidden > 0.5).numpy(),
             {"network": output.points.numpy()},
             flags=dict.fromkeys(outlying.nonzero()[:, 0].tolist(), OUT_OF_DISTRIBUTION),
-            warnings=self._synonyms(),
+            warnings=model_warnings(self.scheme, self.held_out(estimator), record, radii=True),
+            statistics={"held_out_error": round(record["error"], 2)} if record.get("error") else {},
         )
 
     def predict(self, data: LabelSet, runtime: Runtime) -> Prediction:
         digests = fingerprints(data)
-        output = self._run_with_restart(data, runtime, digests)
+        estimator = self._impartial_estimator(data, digests)
+        output = self._run_with_restart(estimator, data, runtime, digests)
         new = tuple(name for name in compress(data.scheme.names, data.placed.any(0)) if name not in self.scheme.index)
-        faces, held, frames, mirror = self._in_frames(data, output, new, runtime.seed)
+        faces, held, mirror = self._in_frames(estimator, data, output, new, runtime.seed)
         index = Scheme((*self.scheme.names, *new)).index
         columns = torch.tensor([index.get(name, 0) for name in data.scheme.names])
         points, covariance, prior = faces.points, faces.covariance, None
 
-        # What the model's other faces teach about its errors is applied first, and bounds the noise from above.
-        others = torch.from_numpy(~np.isin(self.metadata["held_photos"], digests))
+        # What the model's other objects teach about its errors is applied first, and bounds the noise from above.
+        others = torch.from_numpy(~np.isin(self.estimators[estimator]["held_photos"], digests))
         if held.folds[others].unique().numel() > 1:
             fusion = Fusion.fit(held.select(others).with_mirror_images(mirror))
             points, roots = fusion.predict(faces._replace(folds=torch.full_like(faces.folds, -1)))
@@ -138,9 +161,9 @@ class HeatmapLocator(HeatmapNetwork):
             shared = fusion.held_out.labels[:, columns, 0].isfinite().any(0)
             prior = ErrorPrior(fusion.typical_errors(roots)[both][:, both] / RADIUS**2, shared)
 
-        outlying = self._out_of_distribution(output)
+        outlying = self._out_of_distribution(estimator, output)
         seen = ~outlying[:, None] & torch.from_numpy(data.placed.any(0))
-        rotation, scale, shift = frames.inverse()
+        rotation, scale, shift = output.frames.inverse()
         return Prediction(
             points[:, columns].where(seen[..., None], torch.nan) / RADIUS,
             covariance[:, columns] / RADIUS**2,
@@ -150,63 +173,48 @@ class HeatmapLocator(HeatmapNetwork):
             features=faces.features / RADIUS,
             prior=prior,
             flags=dict.fromkeys(outlying.nonzero()[:, 0].tolist(), UNRECOGNISED),
-            warnings=self._synonyms(),
+            warnings=model_warnings(self.scheme, self.held_out(estimator), self.estimators[estimator], radii=False),
         )
 
-    def _out_of_distribution(self, output: NetworkOutput) -> Tensor:
-        return output.deviation > OUTLIER_FROM * self.metadata["median_deviation"]
+    def _impartial_estimator(self, data: LabelSet, digests: list[str]) -> str:
+        """The most accurate one that has, for each photo, a head that never learnt from it."""
+        for name, record in self.estimators.items():
+            folds = self.folds_of(name, digests)
+            if (folds < (record["heads"] if record.get("measured_on", 1) else 0)).all():
+                return name
+        raise InputError(
+            f"The model has learnt from one photo or subject alone, which {data.title} has too. Leave out --model."
+        )
 
-    def _run_with_restart(self, data: LabelSet, runtime: Runtime, digests: list[str]) -> NetworkOutput:
+    def _out_of_distribution(self, estimator: str, output: NetworkOutput) -> Tensor:
+        return output.deviation > OUTLYING * self.estimators[estimator]["median_deviation"]
+
+    def _run_with_restart(self, estimator: str, data: LabelSet, runtime: Runtime, digests: list[str]) -> NetworkOutput:
         """Start from each box. Where that contradicts the labels, start from them too: the pose may be a rare one."""
-        output = self.run_network(data, runtime, "Checking", trusted=False, out_of_fold=digests)
+        output = self.run(estimator, data, self.start_frames(data, trusted=False)[:2], runtime, "Checking", digests)
         labels = torch.from_numpy(data.in_scheme(self.scheme).points)
         distance = (labels - output.points).norm(dim=-1).nanmedian(1).values
-        far = distance * into_frames(output, self.reference_shape)[2].scale > CONTRADICTS
-        rows = (far & torch.tensor([bool(item.box) for item in data.items])).nonzero()[:, 0]
-        if len(rows):
-            photos = [digests[row] for row in rows.tolist()]
-            again = self.run_network(data.select(rows), runtime, "Checking again", trusted=True, out_of_fold=photos)
+        if len(rows := (distance * output.scale > CONTRADICTS).nonzero()[:, 0]):
+            some, photos = data.select(rows), [digests[row] for row in rows.tolist()]
+            start = self.start_frames(some, trusted=True)[:2]
+            again = self.run(estimator, some, start, runtime, "Checking again", photos)
             closer = (labels[rows] - again.points).norm(dim=-1).nanmedian(1).values < distance[rows] / 2
             better = closer & (again.deviation < AS_SURE * output.deviation[rows])
-            for values, others in zip(output, again, strict=True):
-                values[rows[better]] = others[better]
+            output.put(rows[better], again.select(better))
         return output
 
     def _in_frames(
-        self, labels: LabelSet, output: NetworkOutput, new: tuple[str, ...], seed: int
-    ) -> tuple[HeldOut, HeldOut, Similarity, Tensor]:
-        """The set's faces and the held-out ones over the learnt and the `new` landmarks, its frames, and the mirror."""
-        scheme = Scheme((*self.scheme.names, *new))
-        folds = torch.from_numpy(assign_folds(labels.items, self.metadata["heads"], seed))
-        points, covariance, frames = into_frames(output, self.reference_shape)
-        clicks = frames(torch.from_numpy(labels.in_scheme(scheme).points))
-        faces = held_out(points, covariance, clicks, folds, self.mirror)
+        self, estimator: str, labels: LabelSet, output: NetworkOutput, new: tuple[str, ...], seed: int
+    ) -> tuple[HeldOut, HeldOut, Tensor]:
+        """The set's objects and the held-out ones over the learnt and the `new` landmarks, and the mirror."""
+        scheme, held = Scheme((*self.scheme.names, *new)), self.held_out(estimator)
+        folds = torch.from_numpy(assign_folds(labels.items, max(int(held.folds.max()) + 1, 2), seed))
+        clicks = output.frames(torch.from_numpy(labels.in_scheme(scheme).points))
+        faces = held_out(*into_frames(output), clicks, folds, self.mirror)
         if not new:
-            return faces, self.held_out, frames, self.mirror
+            return faces, held, self.mirror
         typical = faces.labels[:, len(self.scheme) :].nanmedian(0).values
         order = mirror_order(labels)
         partners = [labels.scheme.names[i] if (i := order[labels.scheme.index[name]]) >= 0 else None for name in new]
         mirror = torch.cat([self.mirror, torch.tensor([scheme.index[n] if n in new else -1 for n in partners])])
-        return (
-            extended(faces, typical, self.reference_shape),
-            extended(self.held_out, typical, self.reference_shape),
-            frames,
-            mirror,
-        )
-
-    def _synonyms(self) -> tuple[str, ...]:
-        """Report fixed points that no face has together, and that the network puts on one spot."""
-        held = self.held_out.select(torch.arange(0, len(self.held_folds), len(self.held_folds) // 100 + 1))
-        seen, names = self.held_labels[..., 0].isfinite().double(), self.scheme.names
-        on_curves = self.scheme.tangent_neighbours()
-        sliding = torch.tensor([name in on_curves for name in names])
-        error = trace(held.covariance).sqrt().median(0).values
-        gaps = torch.cdist(held.points, held.points).median(0).values / torch.minimum(error, error[:, None])
-        gaps = gaps.masked_fill((seen.T @ seen > 0) | sliding | sliding[:, None], torch.inf)
-        nearest = gaps.argmin(1).tolist()
-        pairs = [
-            f"{names[one]} and {names[other]}"
-            for one, other in enumerate(nearest)
-            if one < other and nearest[other] == one and gaps[one, other] < SAME_POINT
-        ]
-        return (f"Two names seem to mean one point: {'; '.join(pairs)}. Both are kept.",) if pairs else ()
+        return extended(faces, typical, self.reference_shape), extended(held, typical, self.reference_shape), mirror

@@ -1,4 +1,4 @@
-"""Finding objects with a heatmap network that learnt only from crops around them."""
+"""Finding objects with a heatmap network alone, for the models of formats 1 and 2, which have no finder."""
 
 from typing import cast
 
@@ -71,12 +71,10 @@ class NetworkDetector:
         predictor = self.predictor
         first = torch.arange(len(predictor.network.heads))[None] == 0
         seen = predictor.predict([photo], _upright_frames(centre[None], self.span / size), first, PLAIN_VIEW)
-        if not predictor.frames(seen).scale.isfinite().all():
-            return None
-        seen = predictor.predict([photo], predictor.frames(seen), first, VIEWS[:2])
+        seen = predictor.predict([photo], seen.frames, first, VIEWS[:2])
         if not seen.deviation < WORTH_ALIGNING * self.limit:
             return None
-        seen = predictor.align([photo], predictor.frames(seen), torch.ones_like(first))
+        seen = predictor.align([photo], seen.frames, torch.ones_like(first))
         return Detection(seen.points[0], (self.limit - float(seen.deviation)) / (self.limit - self.typical))
 
 

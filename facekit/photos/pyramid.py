@@ -88,7 +88,7 @@ def search_photos(
     )
     rows = np.repeat(np.arange(len(photos)), [len(objects) for objects in found])
     if not len(rows):
-        return rows, Estimate(locator.scheme, np.empty((0, len(locator.scheme), 2)), np.empty((0, len(locator.scheme))))
+        return rows, Estimate.of_nothing(locator.scheme)
     shapes, confidences = zip(*chain.from_iterable(found), strict=True)
     items = [replace(photos.items[row], id=str(number)) for number, row in enumerate(rows)]
     estimate = locate(photos.select(rows, items), torch.stack(shapes))

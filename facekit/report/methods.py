@@ -24,7 +24,7 @@ VERBS = {"audit": "audited", "correct": "audited and corrected", "label": "place
 # method: (what it is, its group of settings)
 METHODS = {
     "voting": ("exemplar voting and graph matching (Smith and Zhang, 2014)", "voting"),
-    "heatmap": ("a heatmap network combined with a Gaussian shape model", "heatmap"),
+    "heatmap": ("heatmaps learnt on pretrained features, combined with a Gaussian shape model", "heatmap"),
     "template": (f"spin-image templates and {SRILF}", "srilf"),
     "svr": (f"support vector regression on spin images and {SRILF}", "srilf"),
     "lscu": (f"the least squared corrections of uncertainty (LSCU) {SUKNO}", "srilf"),

@@ -26,9 +26,11 @@ def test_known_points_are_kept_help_the_rest_and_radii_hold(data):
     fusion, faces = Fusion.fit(seen.select(torch.arange(200))), seen.select(torch.arange(200, COUNT))
     errors = []
     for known in (torch.zeros(68, dtype=bool), torch.arange(68) % 3 == 0):
-        points, radii = fusion.solve(faces._replace(labels=faces.labels.where(known[:, None], torch.nan)))
+        discount, factor = fusion.calibration(known)
+        given = faces._replace(labels=faces.labels.where(known[:, None], torch.nan))
+        points, radii = fusion.solve(given, discount=discount)
         distance = (points - faces.labels).norm(dim=-1)
         assert (distance[:, known] < 1e-9).all()
-        assert 0.85 < (distance < radii * fusion.calibration(known))[:, ~known].double().mean() < 0.95
+        assert 0.85 < (distance < radii * factor)[:, ~known].double().mean() < 0.95
         errors.append(distance[:, ~known].mean())
     assert errors[1] < 0.7 * errors[0] < 0.7 * (faces.points - faces.labels).norm(dim=-1).mean()

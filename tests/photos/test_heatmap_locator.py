@@ -16,7 +16,7 @@ from facekit.locator.runtime import Runtime
 from facekit.metrics.errors import point_errors
 from facekit.ops.procrustes import Similarity
 from facekit.options.heatmap import HeatmapSettings
-from facekit.photos.faces import merge_faces
+from facekit.photos.faces import fingerprints, merge_faces
 from facekit.photos.framing import turned
 from facekit.photos.heatmap.backbone import resnet
 from facekit.photos.heatmap.training import NetworkTraining
@@ -24,13 +24,13 @@ from facekit.photos.heatmap.views import cut_patches, warp
 from facekit.photos.heatmap_locator import HeatmapLocator
 from facekit.synthetic import make_photos, write_photos
 
-SMALL = {"backbone": "none", "size": 64, "batch_size": 12, "effort": 0.17}
-TINY = HeatmapSettings(backbone="none", size=32, batch_size=6, effort=0.0065)
+SMALL = {"tokens": 9, "effort": 0.3}
+TINY = HeatmapSettings(tokens=4, effort=0.0125, network_from=10, backbone="none", size=32, batch_size=6)
 
 
 @pytest.fixture(scope="module")
 def photos(tmp_path_factory):
-    return write_photos(tmp_path_factory.mktemp("photos"), sources=60, targets=12)
+    return write_photos(tmp_path_factory.mktemp("photos"), sources=24, targets=12)
 
 
 @pytest.fixture(scope="module")
@@ -65,15 +65,24 @@ def test_the_default_backbone_fits_and_a_missing_one_is_named(tmp_path):
         resnet(settings.architecture, str(tmp_path / "gone.pth"))
 
 
-def test_transfer_beats_the_mean_shape_and_known_points_help(run, photos, tmp_path):
+def test_transfer_beats_the_mean_shape(run, photos):
     truth, source, target = (read_labels(path) for path in (photos.truth, photos.source, photos.target))
     boxes = [np.array([item.box for item in labels.items])[:, None] for labels in (source, truth)]
     mean = ((source.points - boxes[0][..., :2]) / boxes[0][..., 2:]).mean(0) * boxes[1][..., 2:] + boxes[1][..., :2]
-    helped = facekit.transfer(photos.target, tmp_path, model=run.folder / "model.ckpt").labels
-    errors = [
-        np.nanmean(point_errors(found, truth, target)) for found in (helped, run.labels, replace(truth, points=mean))
-    ]
-    assert errors[0] < errors[1] < errors[2] / 3
+    errors = [np.nanmean(point_errors(found, truth, target)) for found in (run.labels, replace(truth, points=mean))]
+    assert errors[0] < errors[1] / 6
+
+
+def test_known_points_help_on_real_faces_and_radii_hold(data):
+    faces, locator = read_labels(data / "faces2d/lfpw68.json"), HeatmapLocator(HeatmapSettings(tokens=8, effort=0.3))
+    locator.learn([faces.select(np.arange(100, 112))], Runtime())
+    truth, known, errors = faces.select(np.arange(112, 128)), np.arange(68) % 4 == 0, []
+    for given in (truth.keep(~truth.placed), truth.keep(truth.placed & known)):
+        estimate = locator.locate(given, Runtime())
+        distances = np.linalg.norm(estimate.points - truth.points, axis=-1)
+        assert 0.8 < (distances < estimate.radius90)[:, ~known].mean() < 0.98
+        errors.append(distances[:, ~known].mean())
+    assert errors[1] < 0.8 * errors[0]
 
 
 def test_rolled_faces_are_found_and_other_things_are_flagged(run, photos, tmp_path):
@@ -110,26 +119,8 @@ def test_a_model_corrects_labels_in_its_own_scheme_or_another(run, tmp_path, ren
     assert result.summary["flagged"] == [{"item": truth.items[1].id, "reason": "shape shifted"}]
 
 
-def test_a_head_never_learns_from_its_own_fold(photos, monkeypatch):
-    draw, learnt = NetworkTraining.draw, []
-
-    def without_the_first_folds_labels(training):
-        views, points, hidden = draw(training)
-        points[:2] += 0.3
-        return views, points, hidden
-
-    for patched in (draw, without_the_first_folds_labels):
-        monkeypatch.setattr(NetworkTraining, "draw", patched)
-        monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *_: None)
-        torch.manual_seed(0)
-        locator = HeatmapLocator(replace(TINY, effort=1e-6))
-        locator.learn_network([read_labels(photos.source).select(np.arange(9))], Runtime())
-        learnt.append([head.read_weight for head in locator.network.heads])
-    assert [torch.equal(*pair) for pair in zip(*learnt, strict=True)] == [True, False, False]
-
-
-def test_training_that_is_stopped_goes_on_to_the_same_weights(photos, tmp_path, monkeypatch):
-    source, draw, steps = read_labels(photos.source).select(np.arange(9)), NetworkTraining.draw, []
+def test_a_network_that_is_stopped_goes_on_to_the_same_weights(photos, tmp_path, monkeypatch):
+    source, draw, steps = read_labels(photos.source).select(np.arange(12)), NetworkTraining.draw, []
     monkeypatch.setattr(runtime_module, "STEPS_BETWEEN_CHECKPOINTS", 2)
 
     def counted(training):
@@ -141,18 +132,22 @@ def test_training_that_is_stopped_goes_on_to_the_same_weights(photos, tmp_path, 
     def learnt(work):
         torch.manual_seed(0)
         locator = HeatmapLocator(TINY)
-        locator.learn_network([source], Runtime(work=work))
-        return locator.state_dict()
+        locator.learn([source], Runtime(work=work))
+        return locator
 
     whole = learnt(None)
     monkeypatch.setattr(NetworkTraining, "draw", counted)
     with pytest.raises(MemoryError):
         learnt(tmp_path)
-    torch.testing.assert_close(learnt(tmp_path), whole)
-    assert steps == [0, 1, 2, 3, 2, 3, 4]
+    torch.testing.assert_close(learnt(tmp_path).state_dict(), whole.state_dict(), equal_nan=True)
+    assert steps == [0, 1, 2, 3, 2, 3, 4, 5, 6]
+    # It has learnt these photos, so the votes judge them even where it is the more accurate.
+    whole.metadata["estimators"] = dict(sorted(whole.estimators.items()))
+    assert whole._impartial_estimator(source, ["another photo"]) == "network"
+    assert whole._impartial_estimator(source, fingerprints(source)) == "votes"
 
 
-def test_three_faces_give_wide_radii_and_no_harm_and_two_are_refused(photos, tmp_path):
+def test_a_poor_model_says_so_and_does_no_harm_and_two_objects_are_not_judged(photos, tmp_path):
     source = read_labels(photos.source)
     for count in (2, 3):
         write_coco(source.select(np.arange(count)), tmp_path / f"{count}.json")
@@ -160,11 +155,12 @@ def test_three_faces_give_wide_radii_and_no_harm_and_two_are_refused(photos, tmp
         facekit.audit(tmp_path / "2.json", tmp_path / "a", heatmap=TINY)
     untrained = facekit.correct(tmp_path / "3.json", tmp_path / "b", heatmap=TINY)
     np.testing.assert_array_equal(untrained.labels.points, source.points[:3])
-    assert "compared only with one another" in untrained.summary["warnings"][0]
+    assert "compared only with one another" in " ".join(untrained.summary["warnings"])
     assert untrained.summary["statistics"] == {"shape_only": True}
-    result = facekit.transfer(photos.bare, tmp_path / "c", source=tmp_path / "3.json", heatmap=TINY)
+    result = facekit.transfer(photos.bare, tmp_path / "c", model=tmp_path / "b/model.ckpt")
     distance = np.linalg.norm(result.labels.points - read_labels(photos.truth).points, axis=-1)
     assert (distance < result.labels.radius90).mean() > 0.6
+    assert [text[:17] for text in result.summary["warnings"]] == ["The model is poor", "radius90 is a gue"]
 
 
 def test_two_processes_train_and_give_the_labels_of_one(photos, tmp_path):

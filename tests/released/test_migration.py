@@ -22,11 +22,11 @@ def models(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_migrated_model_loses_no_tensor_and_is_saved_as_format_2(models, method, tmp_path):
+def test_a_migrated_model_loses_no_tensor_and_is_saved_as_format_3(models, method, tmp_path):
     old = load_locator(models[method], locator_class)
     assert len(old.state_dict()) >= len(torch.load(models[method])["state_dict"])
     save_locator(old, tmp_path / "model.ckpt")
-    assert torch.load(tmp_path / "model.ckpt")["facekit_format"] == 2
+    assert torch.load(tmp_path / "model.ckpt")["facekit_format"] == 3
     new = load_locator(tmp_path / "model.ckpt", locator_class)
     assert repr(new.metadata) == repr(old.metadata)
     torch.testing.assert_close(new.state_dict(), old.state_dict(), rtol=0, atol=0, equal_nan=True)

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from facekit.ops.procrustes import Similarity, fit_similarity
 from facekit.photos.heatmap.inference import NetworkOutput
 from facekit.shape.calibration import HeldOut
 from facekit.shape.covariances import transformed
@@ -32,10 +31,9 @@ def extended(faces: HeldOut, typical: Tensor, reference_shape: Tensor) -> HeldOu
     )
 
 
-def into_frames(output: NetworkOutput, reference_shape: Tensor) -> tuple[Tensor, Tensor, Similarity]:
-    """The network's points and covariances in the frames that fit those points, and the frames."""
-    frames = fit_similarity(reference_shape, output.points).inverse()
-    return frames(output.points), transformed(output.covariance, frames), frames
+def into_frames(output: NetworkOutput) -> tuple[Tensor, Tensor]:
+    """The points and their covariances in the frames that fit those points."""
+    return output.frames(output.points), transformed(output.covariance, output.frames)
 
 
 def nearby_covariance(spots: Tensor, landmarks: Tensor, covariance: Tensor) -> Tensor:

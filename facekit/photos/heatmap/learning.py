@@ -1,142 +1,162 @@
-"""The part of the heatmap method that looks at pixels: learning the network, and running it."""
+"""Learning the finder, the votes, the patches and, from a large set, the network. The effort follows the data."""
 
 import math
 import tempfile
-from collections.abc import Sequence
-from functools import cache, partial
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
+from lightning import LightningModule
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from facekit.errors import InputError
 from facekit.io.media.photos import read_photo
-from facekit.labels import LabelSet, Visibility
-from facekit.labels.folds import assign_folds
-from facekit.labels.symmetry import mirror_order
-from facekit.locator.base import Locator
 from facekit.locator.runtime import Runtime
-from facekit.ops.chunks import chunk_size
 from facekit.ops.procrustes import Similarity
-from facekit.options.heatmap import HeatmapSettings
-from facekit.photos.faces import merge_faces
-from facekit.photos.framing import ReferenceShape, learn_reference_shape
+from facekit.photos.crops import Photo
+from facekit.photos.framing import FLIP, take
+from facekit.photos.heatmap import patches
 from facekit.photos.heatmap.backbone import resnet
-from facekit.photos.heatmap.inference import MultiViewPredictor, NetworkOutput
+from facekit.photos.heatmap.features import Features
+from facekit.photos.heatmap.finder import deep
+from facekit.photos.heatmap.finder_training import KINDS, finder_view, fit_parts, part_maps, parts_of
+from facekit.photos.heatmap.model import HeatmapModel
 from facekit.photos.heatmap.network import Network
 from facekit.photos.heatmap.patch_file import PatchFile
+from facekit.photos.heatmap.source_views import Sources
 from facekit.photos.heatmap.training import Examples, NetworkTraining
 from facekit.photos.heatmap.views import cut_patches, patch_side
+from facekit.photos.heatmap.vote_training import VoteExamples, VoteTraining
+from facekit.photos.heatmap.votes import Votes
 from facekit.photos.photo_batches import photo_batches, read_photos
 
-VIEWS_AT_FULL_EFFORT = 48_000  # for sets of FULL_SET faces or more; smaller ones get the root of their share
-FULL_SET = 1000
-FACES_CUT_AT_ONCE = 8
-PIXELS_AT_ONCE = 8 * 128**2  # of the input, when labelling on a CPU
-BYTES_A_PIXEL = 2000  # of the input, for an uncertain face with all its starts
-SEARCH_FROM = 1.6  # a face gets other starts from this many medians of the held-out faces' deviations
+# (for each root of the number of objects, least, most)
+FINDER_VIEWS, VOTE_VIEWS, VOTE_STEPS = (22, 49, 280), (22, 24, 520), (55, 110, 800)
+NETWORK_VIEWS = (900, 0, 28_000)
+BESIDE_A_NETWORK = 60  # the votes learn as if from so many objects
+COMPONENT_TOKENS = 12_000
+EXEMPLARS = 20  # of each landmark, and their mirror images
+VIEWS_AT_ONCE = 4
 
 
-class HeatmapNetwork(Locator):
-    """A network that knows which of its heads has never seen which photo."""
+class HeatmapLearner(HeatmapModel):
+    """Each stage is kept in the work folder, so a run that was stopped goes on."""
 
-    dimension = 2
-    settings_class = HeatmapSettings
-    reference_shape: Tensor
-    reference_box: Tensor
-    mirror: Tensor
+    def amount(self, rule: tuple[int, int, int], objects: int) -> int:
+        """The network's cost is in step with the effort; that of the others, which gain less, with its root."""
+        effort = self.settings.effort ** (1 if rule is NETWORK_VIEWS else 0.5)
+        return math.ceil(effort * np.clip(rule[0] * math.sqrt(objects), *rule[1:]))
 
-    def build(self, weights: str = "none") -> None:
-        self.network = Network(resnet(self.settings.architecture, weights), len(self.scheme), self.metadata["heads"])
+    def learn_finder(self, sources: Sources, runtime: Runtime) -> None:
+        self.features = Features(self.settings.features)
+        parts, handed = parts_of(self.reference_shape), self.reference.handed
+        photo_of = torch.from_numpy(np.unique(sources.digests, return_inverse=True)[1])
 
-    def learn_network(self, sets: Sequence[LabelSet], runtime: Runtime) -> LabelSet:
-        """Train on the faces of all sets, and return those faces as one set, with swapped sides put right."""
-        faces, digests = merge_faces(sets)
-        folds = assign_folds(faces.items, self.settings.folds, runtime.seed)
-        if len(faces) < 3 or not folds.any():
-            raise InputError(
-                f"{sets[0].title}: the heatmap method needs at least 3 labelled objects, from 2 or more photos and "
-                f"subjects; there are {len(faces)}. Add a labelled set with --source."
+        def step(row: int, numbers: range) -> tuple[Tensor, Tensor]:
+            def make(photo: Photo, number: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+                kind, everyone = KINDS[number % len(KINDS)], take(sources.frames, photo_of == photo_of[row])
+                view, to_tokens = finder_view(photo, sources.coarse_frame(row), kind, generator, self.device)
+                return view, part_maps(parts, everyone, to_tokens, handed)
+
+            with torch.autocast(self.device.type, enabled=False):
+                views, maps = map(torch.cat, zip(*sources.views(row, numbers, make), strict=True))
+            return deep(self.features(views)).flatten(0, 2).half(), maps
+
+        def fit() -> dict[str, Tensor]:
+            views = self.amount(FINDER_VIEWS, len(sources.folds))
+            tokens, maps = self._each_view(step, sources, views, runtime, "Viewing the sources")
+            rotation = sources.frames.rotation.sum(0) / (len(sources.folds) + 2)
+            return fit_parts(parts, tokens.float(), maps, rotation, runtime.generator())._asdict()
+
+        self.register_buffers(**{f"finder_{name}": value for name, value in runtime.cached("finder", fit).items()})
+        sides = torch.tensor([max(item.size or read_photo(item).shape) for item in sources.labels.items])
+        self.metadata["least_unit"] = float((1 / sources.frames.scale / sides).quantile(0.1))
+
+    def learn_votes(self, sources: Sources, objects: int, runtime: Runtime) -> None:
+        heads, size, mirror = self.estimators["votes"]["heads"], self.input_size("votes"), self.mirror
+        self.votes = Votes(self.features, len(self.scheme), heads)
+
+        def step(row: int, numbers: range) -> tuple[Tensor, ...]:
+            views, points, hidden = sources.vote_views(row, numbers, mirror, size, self.device)
+            return self.features(views).half(), points, hidden, sources.folds[row].repeat(len(numbers))
+
+        def train() -> tuple[dict[str, Tensor], Tensor]:
+            views = self.amount(VOTE_VIEWS, objects)
+            tokens, points, hidden, folds = self._each_view(step, sources, views, runtime, "Viewing the objects")
+            some = torch.randperm(tokens[..., 0].numel(), generator=runtime.generator())[:COMPONENT_TOKENS]
+            self.votes.fit_components(tokens.flatten(0, 2)[some].float())
+            components = torch.stack([self.votes.components(view.float()).half() for view in tokens])
+            allowed = (folds != torch.arange(heads)[:, None]) | (heads == 1)
+            steps = self.amount(VOTE_STEPS, objects)
+            examples = VoteExamples(components, points, hidden, allowed)
+            _fit(VoteTraining(self.votes.heads, examples, steps, runtime.seed), runtime, "Learning the votes")
+            return self.votes.state_dict(), allowed.float() @ points[..., 0].isfinite().float() > 0
+
+        state, knows = runtime.cached("votes", train)
+        self.votes.load_state_dict(state)
+        self.register_buffers(votes_knows=knows)
+
+    def learn_patches(self, sources: Sources, runtime: Runtime) -> None:
+        order = sources.sample(len(sources.folds))
+        placed = torch.from_numpy(sources.labels.placed)[order]
+        rows = order[(placed & (placed.cumsum(0) <= EXEMPLARS)).any(1)][: 3 * EXEMPLARS]
+        shape, mirror, levels = self.reference_shape, self.mirror, range(patches.levels(sources.frames))
+        sides = 1 if self.reference.handed else 2
+
+        def step(row: int) -> Tensor:
+            photos = [read_photo(sources.labels.items[row])] * sides
+            points = torch.stack(
+                [sources.points[row], sources.points[row, mirror].where(mirror[:, None] >= 0, torch.nan)]
             )
-        self.scheme = faces.scheme
-        self.metadata |= {
-            "heads": int(folds.max()) + 1,
-            "fold_of_photo": dict(zip(digests, folds.tolist(), strict=True)),
-        }
-        self.build(self.settings.backbone)
-        mirror = torch.from_numpy(mirror_order(faces))
-        reference = learn_reference_shape(faces, mirror)
-        self.register_buffers(reference_shape=reference.points, reference_box=reference.box, mirror=mirror)
-        points = reference.unswapped(torch.from_numpy(faces.points), mirror)[0]
-        faces = LabelSet.build(
-            faces.scheme, faces.items, points.numpy(), np.maximum(faces.visibility, Visibility.HIDDEN)
-        )
-        self.network.load_state_dict(runtime.cached("network", partial(self._train, faces, folds, runtime)))
-        return faces
+            rotation, scale, shift = take(sources.frames, [row] * sides)
+            hands = torch.stack([FLIP.abs(), FLIP])[:sides]
+            frames = Similarity(rotation * hands[:, None], scale, shift * hands)
+            axes = (patches.patch_axes(points[:sides], frames, shape, level) for level in levels)
+            return torch.stack([patches.exemplars(photos, points[:sides], own, self.device) for own in axes]).half()
 
-    def _train(self, faces: LabelSet, folds: np.ndarray, runtime: Runtime) -> dict[str, Tensor]:
-        points, side = torch.from_numpy(faces.points), patch_side(self.settings.size)
-        frames = self.start_frames(faces, trusted=True)
-        odds = _odds(faces)
-        views = self.settings.effort * VIEWS_AT_FULL_EFFORT * math.sqrt(min(len(faces) / FULL_SET, 1))
-        steps = math.ceil(views / self.settings.batch_size)
+        found = runtime.map(self, step, rows.tolist(), "Cutting patches")
+        self.register_buffers(
+            exemplars=torch.cat(found, 1), exemplar_folds=sources.folds[rows].repeat_interleave(sides)
+        )
+
+    def learn_network(self, sources: Sources, learnt: Tensor, held: Tensor, runtime: Runtime) -> None:
+        """Train on the rows `learnt`, for as long as the error on the rows `held` falls."""
+        self.network = Network(resnet(self.settings.architecture, self.settings.backbone), len(self.scheme), 1)
+        self.network.load_state_dict(runtime.cached("network", partial(self._train, sources, learnt, held, runtime)))
+
+    def _train(self, sources: Sources, learnt: Tensor, held: Tensor, runtime: Runtime) -> dict[str, Tensor]:
+        chosen, odds = torch.cat([learnt, held]), torch.cat([sources.odds[learnt], torch.zeros(len(held))])
+        items, frames = sources.labels.select(chosen).items, take(sources.frames, chosen)
+        steps = math.ceil(self.amount(NETWORK_VIEWS, len(learnt)) / self.settings.batch_size)
         if runtime.work:  # the system's folder for temporary files may be memory
             runtime.work.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=runtime.work) as file:
-            patches = PatchFile(file, side)
-            for rows in photo_batches(faces.items, FACES_CUT_AT_ONCE):
-                some = read_photos(faces.items, rows, read_photo), Similarity(*(part[rows] for part in frames))
-                patches.extend(cut_patches(*some, self.settings.size))
-            by_fold = odds * (torch.from_numpy(folds) == torch.arange(self.metadata["heads"])[:, None])
-            hidden = torch.from_numpy(faces.visibility == Visibility.HIDDEN)
-            examples = Examples(patches, frames(points).float(), hidden, by_fold, self.mirror.cpu())
+            stored = PatchFile(file, patch_side(self.settings.size))
+            for rows in photo_batches(items, VIEWS_AT_ONCE):
+                stored.extend(cut_patches(read_photos(items, rows, read_photo), take(frames, rows), self.settings.size))
+            points = frames(sources.points[chosen]).float()
+            examples = Examples(stored, points, sources.hidden[chosen], odds, self.mirror.cpu())
             training = NetworkTraining(self.network.train(), examples, self.settings, steps, runtime.seed)
-            ticks: DataLoader = DataLoader(range(steps), batch_size=None)  # type: ignore[arg-type]
-            runtime.fit(training, ticks, "Training", runtime.network_precision, max_steps=steps, log_every_n_steps=10)
+            _fit(training, runtime, "Training")
         return self.network.state_dict()
 
-    def start_frames(self, labels: LabelSet, trusted: bool) -> Similarity:
-        """Where to look first: at `trusted` points if they span the face, else at the box, else at any points."""
-        reference = ReferenceShape(self.reference_shape, self.reference_box)
-        points = reference.unswapped(torch.from_numpy(labels.in_scheme(self.scheme).points), self.mirror)[0]
-        if not trusted:
-            points = torch.where(torch.tensor([bool(i.box) for i in labels.items])[:, None, None], torch.nan, points)
-        return reference.frames_from_points(points, reference.frames_from_boxes(labels))
-
-    def run_network(
-        self, labels: LabelSet, runtime: Runtime, description: str, *, trusted: bool, out_of_fold: Sequence[str] = ()
-    ) -> NetworkOutput:
-        """Predict every learnt landmark on each item.
-
-        Args:
-            out_of_fold: The items' `fingerprints`, to use only the heads that never learnt from each photo.
-        """
-        frames = self.start_frames(labels, trusted)
-        heads = torch.ones(len(labels), self.metadata["heads"], dtype=torch.bool)
-        if out_of_fold:
-            folds = torch.tensor([self.metadata["fold_of_photo"].get(digest, -1) for digest in out_of_fold])
-            heads = (folds[:, None] < 0) | (folds[:, None] == torch.arange(heads.shape[1]))
-
-        size, shape, mirror = self.settings.size, self.reference_shape, self.mirror
-        threshold = SEARCH_FROM * self.metadata.get("median_deviation", math.inf)
-        predictor = cache(lambda device: MultiViewPredictor(self.network.folded(), shape, mirror, size, device))
-
-        def step(rows: Tensor) -> NetworkOutput:
-            photos, some = read_photos(labels.items, rows, read_photo), Similarity(*(part[rows] for part in frames))
-            return predictor(self.device).search(photos, some, heads[rows], threshold)
-
-        # Faces with the same heads share a batch, which keeps the batches of each head full.
-        order = (heads.long() @ 2 ** torch.arange(heads.shape[1])).argsort(stable=True)
-        most = chunk_size(torch.device(runtime.accelerator), BYTES_A_PIXEL * size**2, PIXELS_AT_ONCE // size**2)
-        batches = photo_batches(labels.items, most, order)
-        parts = runtime.map(self.eval(), step, batches, description, runtime.network_precision, threads=True)
-        return NetworkOutput.join(parts).select(order.argsort())
+    def _each_view(
+        self, step: Callable[[int, range], Any], sources: Sources, views: int, runtime: Runtime, description: str
+    ) -> list[Tensor]:
+        """What `step` gives for about so many views of the sources, joined."""
+        batches = [
+            (row, numbers[first : first + VIEWS_AT_ONCE])
+            for row, numbers in sources.share_out(views)
+            for first in numbers[::VIEWS_AT_ONCE]
+        ]
+        precision = runtime.network_precision
+        parts = runtime.map(self.eval(), lambda batch: step(*batch), batches, description, precision, threads=True)
+        return [torch.cat(values) for values in zip(*parts, strict=True)]
 
 
-def _odds(faces: LabelSet) -> Tensor:
-    """(N,) how often to draw each face: more if it has many points, and if few other faces have them."""
-    placed = torch.from_numpy(faces.placed).float()
-    worth = placed.sum(1).sqrt()
-    rarity = (placed / placed.sum(0).clamp(min=1).sqrt()).sum(1) / placed.sum(1)
-    return worth * rarity
+def _fit(training: LightningModule, runtime: Runtime, description: str) -> None:
+    steps: Any = training.steps
+    ticks: DataLoader = DataLoader(range(steps), batch_size=None)  # type: ignore[arg-type]
+    runtime.fit(training, ticks, description, runtime.network_precision, max_steps=steps, log_every_n_steps=10)

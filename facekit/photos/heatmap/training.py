@@ -1,33 +1,35 @@
-"""Training the network on partly labelled faces, some of whose labels are wrong."""
+"""Training the network on partly labelled objects, some of whose labels are wrong."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from lightning import LightningModule
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from facekit.options.heatmap import HeatmapSettings
-from facekit.photos.heatmap.muon import ConvolutionMuon
+from facekit.photos.heatmap.muon import MuonTraining
 from facekit.photos.heatmap.network import TYPICAL_OFFSET, HeadOutput, Network, cell_centres
 from facekit.photos.heatmap.patch_file import PatchFile
-from facekit.photos.heatmap.views import augment, random_poses, warp
+from facekit.photos.heatmap.views import augment, mirrored, random_poses, warp
 
-ADAM_RATE, MUON_RATE, WARM_UP = 2e-3, 1.5e-2, 40
+CHECKS, FEWEST_STEPS = 10, 50  # how often the held-out error is measured, and the fewest steps in between
+PATIENCE, LEAST_GAIN = 3, 0.005  # training winds down if so many checks have not lowered the error by this share
+LAST_SPREAD = 0.4  # the views' poses narrow to this share, as those of aligned objects are
 SLIP = 0.15  # in the frame: a label's gradient fades beyond this distance
 HEATMAP_WIDTH = 0.09
 
 
 @dataclass(frozen=True)
 class Examples:
-    """The faces to learn from, on the CPU.
+    """The objects to learn from, on the CPU.
 
     Attributes:
         patches: N of them.
         points: (N, L, 2) in the frame, NaN where unlabelled.
         hidden: (N, L).
-        odds: (K, N) how often each face is drawn for each fold's share of a batch; zero outside its own fold.
+        odds: (N,) how often each is drawn; zero for those that are held out.
         mirror: (L,) each landmark's partner, or -1.
     """
 
@@ -56,36 +58,36 @@ def point_losses(output: HeadOutput, points: Tensor, hidden: Tensor, guidance: f
     return position + 0.5 * spread + 0.5 * guidance * heatmap + 0.5 * cover, distance.detach()
 
 
-class NetworkTraining(LightningModule):
-    """Each step shows every face of the batch to all heads but that of its own fold.
+class NetworkTraining(MuonTraining):
+    """Trains a network of one head, and winds down early once the error on the held-out objects stops falling."""
 
-    A batch is drawn from the seed and the step's number, so a run that resumes sees the same faces.
-    """
+    adam_rate, muon_rate, warm_up = 3e-3, 2.2e-2, 30
 
     def __init__(self, network: Network, examples: Examples, settings: HeatmapSettings, steps: int, seed: int) -> None:
-        super().__init__()
-        self.network, self.examples, self.settings, self.steps, self.seed = network, examples, settings, steps, seed
-        self.automatic_optimization = False
+        super().__init__(steps, seed)
+        self.network, self.examples, self.settings = network, examples, settings
+        if settings.effort <= 1:  # A short training gains more from further steps than from changing the first stage.
+            network.trunk[0].requires_grad_(False).eval()
+        self.errors: list[float] = []
+        self.end = steps
 
-    def configure_optimizers(self) -> Any:
-        weights = [weight for weight in self.network.parameters() if weight.requires_grad]
-        dtype = torch.bfloat16 if "bf16" in self.trainer.precision else torch.float32
-        adam = torch.optim.AdamW([w for w in weights if w.ndim < 4], ADAM_RATE, (0.9, 0.99), 1e-8, 0.02, fused=True)
-        return [adam, ConvolutionMuon([w for w in weights if w.ndim == 4], MUON_RATE, dtype)]
+    def get_extra_state(self) -> Any:
+        return self.errors, self.end
+
+    def set_extra_state(self, state: Any) -> None:
+        self.errors, self.end = state
+
+    @property
+    def left(self) -> float:
+        return min(super().left, (self.end - self.global_step) / (self.steps / CHECKS))
 
     def draw(self) -> tuple[Tensor, Tensor, Tensor]:
-        """This step's views (B, 3, S, S), points (B, L, 2) and hidden flags (B, L), fold after fold."""
-        examples = self.examples
-        generator = torch.Generator().manual_seed(hash((self.seed, self.global_step, self.global_rank)))
-        share = self.settings.batch_size // len(examples.odds)
-        rows = examples.odds.multinomial(share, replacement=True, generator=generator).flatten()
-        points, hidden = examples.points[rows], examples.hidden[rows]
-        paired = (points[..., 0].isfinite() & (examples.mirror >= 0)).sum(1) / points[..., 0].isfinite().sum(1)
-        flipped = (torch.rand(len(rows), generator=generator) < 0.5) & (paired > 0.5)
-        mirrored = torch.where(examples.mirror[:, None] >= 0, points[:, examples.mirror], torch.nan)
-        points = torch.where(flipped[:, None, None], mirrored, points)
-        hidden = torch.where(flipped[:, None], hidden[:, examples.mirror], hidden)
-        linear, shift = random_poses(flipped, generator)
+        """This step's views (B, 3, S, S), points (B, L, 2) and hidden flags (B, L)."""
+        examples, generator = self.examples, self.step_generator()
+        rows = examples.odds.multinomial(self.settings.batch_size, replacement=True, generator=generator)
+        wanted = torch.rand(len(rows), generator=generator) < 0.5
+        flipped, points, hidden = mirrored(examples.points[rows], examples.hidden[rows], examples.mirror, wanted)
+        linear, shift = random_poses(flipped, generator, LAST_SPREAD + (1 - LAST_SPREAD) * self.left)
         patches, points, hidden = (
             part.to(self.device, non_blocking=True)
             for part in (examples.patches[rows], points @ linear + shift[:, None], hidden)
@@ -96,26 +98,29 @@ class NetworkTraining(LightningModule):
     def training_step(self, *_: Any) -> None:
         with torch.autocast(self.device.type, enabled=False):
             views, points, hidden = self.draw()
-        left = 1 - self.global_step / self.steps
         labelled = points[..., 0].isfinite()
         weights = labelled / labelled.sum(1, keepdim=True).clamp(min=1).sqrt()
-        folds, total = len(self.network.heads), weights.sum()
-        by_fold = [part.chunk(folds) for part in (self.network(views), points.nan_to_num(), hidden, weights / total)]
-        loss, error = total.new_zeros(2)
-        for number, head in enumerate(self.network.heads):
-            features, wanted, covered, share = (torch.cat(part[:number] + part[number + 1 :]) for part in by_fold)
-            output = head(features)
-            with torch.autocast(self.device.type, enabled=False):
-                losses, distances = point_losses(output, wanted, covered, left)
-                loss, error = loss + (losses * share).sum(), error + (distances * share).sum() / (folds - 1)
-        adam, muon = self.optimizers()  # type: ignore[misc, attr-defined]
-        for optimizer, rate in ((adam, ADAM_RATE), (muon, MUON_RATE)):
-            optimizer.param_groups[0]["lr"] = rate * min((self.global_step + 1) / WARM_UP, left)
-            optimizer.zero_grad()
+        output, shares = self.network.heads[0](self.network(views)), weights / weights.sum().clamp(min=1)
         with torch.autocast(self.device.type, enabled=False):
-            self.manual_backward(loss)
-            torch.nn.utils.clip_grad_norm_(self.network.parameters(), 5.0)
-            # Lightning counts the steps of its wrappers, and would count this step twice.
-            muon.optimizer.step()
-            adam.step()
-        self.log_dict({"heatmap/loss": loss, "heatmap/error_pixels": error * self.settings.size / 2})
+            losses, distances = point_losses(output, points.nan_to_num(), hidden, self.left)
+        self.descend(loss := (losses * shares).sum(), most_gradient=5.0)
+        error = (distances * shares).sum() * self.settings.size / 2
+        self.log_dict({"heatmap/loss": loss, "heatmap/error_pixels": error})
+        if self.global_step % max(self.steps // CHECKS, FEWEST_STEPS) == 0:
+            self._check()
+        self.trainer.should_stop |= self.global_step >= self.end
+
+    def _check(self) -> None:
+        self.errors.append(error := self.trainer.strategy.broadcast(self._held_out_error()))
+        self.log("heatmap/held_out_pixels", error * self.settings.size / 2)
+        if min(self.errors[-PATIENCE:]) > (1 - LEAST_GAIN) * min(self.errors[:-PATIENCE], default=math.inf):
+            self.end = min(self.end, self.global_step + self.steps // CHECKS)
+
+    @torch.no_grad()
+    def _held_out_error(self) -> float:
+        network, errors = self.network.folded(), []
+        for rows in (self.examples.odds == 0).nonzero()[:, 0].split(self.settings.batch_size):
+            patches = self.examples.patches[rows].to(self.device, non_blocking=True) / 255
+            views = warp(patches, torch.eye(2)[None], torch.zeros(1, 2), self.settings.size)
+            errors.append((network.heads[0](network(views)).points.cpu() - self.examples.points[rows]).norm(dim=-1))
+        return float(torch.cat(errors).clamp(max=SLIP).nanmean())

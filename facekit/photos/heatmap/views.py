@@ -10,7 +10,7 @@ from torch.nn.functional import grid_sample
 
 from facekit.ops.procrustes import Similarity
 from facekit.photos.crops import Photo, cut_crops
-from facekit.photos.framing import turned
+from facekit.photos.framing import is_handed, turned
 
 REACH = 1.5  # a patch covers the frame from -REACH to REACH
 PIXELS_PER_INPUT_PIXEL = 1.75  # a patch's side over the network's
@@ -40,9 +40,17 @@ def warp(patches: Tensor, linear: Tensor, shift: Tensor, size: int) -> Tensor:
     return grid_sample(patches, grid.expand(len(patches), -1, -1, -1), padding_mode="border", align_corners=False)
 
 
-def random_poses(flipped: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+def mirrored(points: Tensor, hidden: Tensor, mirror: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Of the `wanted` (B,) views, those that can be mirrored, and all points (B, L, 2) and flags renumbered so."""
+    labelled = points[..., 0].isfinite()
+    flipped = wanted & (2 * (labelled & (mirror >= 0)).sum(1) > labelled.sum(1)) & (not is_handed(mirror))
+    partners = torch.where(mirror[:, None] >= 0, points[:, mirror], torch.nan)
+    return flipped, partners.where(flipped[:, None, None], points), hidden[:, mirror].where(flipped[:, None], hidden)
+
+
+def random_poses(flipped: Tensor, generator: torch.Generator, spread: float = 1.0) -> tuple[Tensor, Tensor]:
     """The `linear` (B, 2, 2) and `shift` (B, 2) of training views, mirrored where `flipped` (B,). All on the CPU."""
-    draws = torch.randn(len(flipped), 8, generator=generator)
+    draws = spread * torch.randn(len(flipped), 8, generator=generator)
     linear = torch.eye(2) + SHEAR * draws[:, :4].view(-1, 2, 2)
     linear = linear @ turned(ROLL * draws[:, 4]) * (ZOOM * draws[:, 5, None, None]).exp()
     linear[..., 0] *= 1 - 2 * flipped[:, None].float()
