@@ -24,9 +24,10 @@ from facekit.jobs.estimator import Estimator, without_files
 from facekit.jobs.label import open_labelling
 from facekit.jobs.likeness import compare_items
 from facekit.labels import LabelSet
-from facekit.labels.progress import exact_points, waiting
+from facekit.labels.progress import exact_points, waiting, with_estimates
 from facekit.metrics.errors import error_unit
 from facekit.options.jobs import LabelOptions
+from facekit.review.labelling.schedule import ITEMS_AT_ONCE
 from facekit.review.labelling.session import LabellingSession
 from facekit.review.queue import Filter
 
@@ -56,8 +57,9 @@ CASES = {
 class Labeller:
     """Works on the page's own session, and waits for each round of learning."""
 
-    def __init__(self, session: LabellingSession, truth: LabelSet, case: Case) -> None:
-        self.session, self.case = session, case
+    def __init__(self, session: LabellingSession, truth: LabelSet, case: Case, sample: int) -> None:
+        self.session, self.case, self.sample = session, case, sample
+        self.shuffled = np.random.default_rng(1000).permutation(len(truth))
         self.estimator = Estimator(without_files(session.labelling.job))
         rows = {item.media.name: row for row, item in enumerate(truth.items)}
         self.truth = truth.select([rows[item.media.name] for item in session.labels.items])
@@ -83,30 +85,38 @@ class Labeller:
             session.decide_together("accept", row, offers)
         return clicks
 
-    def learn(self, clicks: int) -> dict[str, float]:
-        """Estimate all items that are left, and score the set."""
+    def learn(self, clicks: int, coming: list[int] | None = None) -> dict[str, float]:
+        """Score the set. With `coming`, only those items get proposals, and a sample stands for all that are left."""
         session, left = self.session, waiting(self.session.labels).any(1)
+        scored = np.flatnonzero(left)
+        if coming is not None:
+            scored = self.shuffled[left[self.shuffled]][: self.sample]
+        rows = np.union1d(scored, coming or scored)
         self.estimator.learn(session.labels.keep(session.labels.known))
-        asked = exact_points(session.reviewed.base.labels, session.labels).select(left)
-        session.take(self.estimator.locate(asked).labels, np.flatnonzero(left).tolist())
-        errors = self.errors(session.labels)
-        counts = {"clicks": clicks, "items": int((~left).sum()), "not_found": int(np.isinf(errors).any(1).sum())}
-        return counts | {"set": mean(errors), "others": mean(errors[left])}
+        base = session.reviewed.base.labels
+        found = self.estimator.locate(exact_points(base, session.labels).select(rows)).labels
+        session.take(found.select(np.searchsorted(rows, coming or rows)), coming or rows.tolist())
+        done, others = self.errors(session.labels)[~left], self.errors(with_estimates(base, found, rows))[scored]
+        whole = np.average([mean(done), mean(others)], weights=[len(done), left.sum()])
+        counts = {"clicks": clicks, "items": len(done), "not_found": int(np.isinf(others).any(1).sum())}
+        return counts | {"set": mean(whole), "others": mean(others)}
 
-    def curve(self, order: Iterator[int]) -> list[dict[str, float]]:
-        rounds, clicks = [], 0
-        for count, row in enumerate(order, 1):
-            if count == len(self.truth) or (spent := self.label(row, self.budget - clicks)) is None:
+    def curve(self, order: list[int] | None = None) -> list[dict[str, float]]:
+        """In an order of the rows, or else in the queue's."""
+        session, rounds, clicks = self.session, [], 0
+        if order is None:
+            session.compare(compare_items(self.estimator.job, session.labels))
+        for done in range(len(self.truth)):
+            row = order[done] if order else session.queue.head(Filter(), 1)[0][0].row
+            if done == len(self.truth) - 1 or (spent := self.label(row, self.budget - clicks)) is None:
                 break
             clicks += spent
-            if count.bit_count() == 1:
-                rounds.append(self.learn(clicks))
-        return rounds if rounds[-1]["items"] == count - 1 else [*rounds, self.learn(clicks)]
-
-    def queue(self) -> Iterator[int]:
-        self.session.compare(compare_items(self.estimator.job, self.session.labels))
-        while True:
-            yield self.session.queue.head(Filter(), 1)[0][0].row
+            if (count := done + 1).bit_count() == 1:
+                coming = order[count : 2 * count] if order else session.queue.upcoming(count + ITEMS_AT_ONCE)
+                rounds.append(self.learn(clicks, coming if self.sample else None))
+        if rounds[-1]["items"] < done or self.sample:
+            rounds = [*(one for one in rounds if one["items"] < done), self.learn(clicks)]
+        return rounds
 
     def from_half(self) -> float:
         """The error, on the other half, of a model that learnt the truth of a random half."""
@@ -118,11 +128,12 @@ class Labeller:
 
 
 def mean(errors: np.ndarray) -> float:
+    errors = np.asarray(errors)
     return float(f"{errors[np.isfinite(errors)].mean():.4g}")
 
 
 @contextmanager
-def labeller(case: Case) -> Iterator[Labeller]:
+def labeller(case: Case, sample: int) -> Iterator[Labeller]:
     """On a new folder that holds only the photos or scans."""
     truth = read_labels(DATA / case.truth)
     truth = truth.select(range(case.items or len(truth)))
@@ -132,18 +143,18 @@ def labeller(case: Case) -> Iterator[Labeller]:
             item.media.copy_into(bare)
         options = LabelOptions(str(bare), f"{scratch}/run", scheme=[",".join(truth.scheme.names)], progress=False)
         with open_labelling(options, options.out) as labelling:
-            yield Labeller(LabellingSession(labelling), truth, case)
+            yield Labeller(LabellingSession(labelling), truth, case, sample)
 
 
-def measure(case: Case, orders: int, found: dict) -> Iterator[None]:
+def measure(case: Case, orders: int, sample: int, found: dict) -> Iterator[None]:
     """Add what `found` lacks, and yield after each part."""
     if "queue" not in found:
-        with labeller(case) as one:
-            found |= {"budget": one.budget, "queue": one.curve(one.queue()), "half": one.from_half(), "random": []}
+        with labeller(case, sample) as one:
+            found |= {"budget": one.budget, "queue": one.curve(), "half": one.from_half(), "random": []}
         yield
     for seed in range(len(found["random"]), orders):
-        with labeller(case) as one:
-            found["random"].append(one.curve(iter(np.random.default_rng(seed).permutation(len(one.truth)).tolist())))
+        with labeller(case, sample) as one:
+            found["random"].append(one.curve(np.random.default_rng(seed).permutation(len(one.truth)).tolist()))
         yield
 
 
@@ -175,12 +186,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sets", nargs="*", choices=CASES, default=list(CASES))
     parser.add_argument("--orders", type=int, default=3, help="How many random orders to compare with.")
+    parser.add_argument("--sample", type=int, default=0, help="Score all rounds but the last on so many items only.")
     parser.add_argument("--keep", type=Path, help="A JSON file for the figures. What it holds is not measured again.")
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
     figures = json.loads(arguments.keep.read_bytes()) if arguments.keep and arguments.keep.exists() else {}
     for name in arguments.sets:
-        for _ in measure(CASES[name], arguments.orders, found := figures.setdefault(name, {})):
+        for _ in measure(CASES[name], arguments.orders, arguments.sample, found := figures.setdefault(name, {})):
             if arguments.keep:
                 arguments.keep.write_text(json.dumps(figures), "ascii")
         print(f"{name}: {found['budget']} clicks allowed; from half the set {found['half']}")

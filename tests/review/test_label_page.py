@@ -10,9 +10,11 @@ from facekit.cli.main import main
 from facekit.io.formats import read_labels
 from facekit.io.runs.decisions import read_log
 from facekit.labels import Status
+from facekit.review.labelling.app import stop
 from facekit.synthetic import make_photos, make_scans
 from tests import tiny_jobs
 from tests.review.driving import every, serving, wait
+from tests.review.test_labelling import sitting
 
 COUNT, NAMES = 4, 5
 # Where the live viewer draws a position of the item.
@@ -45,7 +47,7 @@ def click(tab, point, name):
     wait(tab, ".message", text=f"Saved: {name} on")
 
 
-@pytest.mark.parametrize("make", [scans])
+@pytest.mark.parametrize("make", [photos, scans])
 def test_a_set_is_labelled_from_nothing_across_a_kill(tmp_path, tab, make):
     truth, settings = make(tmp_path / "bare")
     columns = np.linspace(0, len(truth.scheme) - 1, NAMES).astype(int)
@@ -72,11 +74,16 @@ def test_a_set_is_labelled_from_nothing_across_a_kill(tmp_path, tab, make):
         expect(tab.locator(".recent")).to_contain_text(f"you moved 1 of {NAMES}")
         server.kill()
 
-    with serving(tmp_path / "bare", *options, job="label") as (server, address):
-        tab.goto(address)
-        expect(tab.locator(".progress")).to_have_text(f"2 of {COUNT} items done")
-        assert shown(tab, truth) not in (first, second)
-    assert server.returncode == 0 and (out / "model.ckpt").exists()
+    if make is scans:
+        with serving(tmp_path / "bare", *options, job="label") as (server, address):
+            tab.goto(address)
+            expect(tab.locator(".progress")).to_have_text(f"2 of {COUNT} items done")
+            assert shown(tab, truth) not in (first, second)
+        assert server.returncode == 0
+    else:  # A second server would import torch twice more, to show the same.
+        with sitting(truth, out, scheme=[], **settings) as person:
+            stop(person.session)
+    assert (out / "model.ckpt").exists()
 
     assert main(["convert", str(out), "--out", str(tmp_path / "export"), "--to", "csv"]) == 0
     exported = read_labels(tmp_path / "export")

@@ -18,7 +18,7 @@ class ItemQueue(Queue):
     """Next comes the item that would teach the most: unlike those done, like many others, and in doubt.
 
     Args:
-        fresh: The rows whose proposals are those of the latest model.
+        fresh: The rows that the latest model has been asked about, even if it found nothing there.
     """
 
     def __init__(self, reviewed: Reviewed, likeness: Likeness, fresh: set[int]) -> None:
@@ -33,10 +33,10 @@ class ItemQueue(Queue):
         return self._best(np.where(waiting(self.reviewed.labels).any(1), ~self._begun(), np.inf), count)
 
     def _first(self, ranks: NDArray[np.float64], count: int) -> list[int]:
-        """What is begun is finished first. Then the better an item's proposals, the less work it is."""
+        """Items that are begun, then those that the latest model has seen, then those with older proposals."""
         labels = self.reviewed.labels
         tiers = np.where((labels.status == Status.ESTIMATED).any(1), 2.0, 3.0)
-        tiers[[row for row in self.fresh if tiers[row] == 2]] = 1
+        tiers[list(self.fresh)] = 1
         tiers[self._begun() | (ranks == np.inf).any(1)] = 0
         tiers[~waiting(labels).any(1) & (tiers > 0)] = 4
         return self._best(np.where((ranks > -np.inf).any(1), tiers, np.inf), count)
