@@ -194,7 +194,7 @@ def _mapped(mapping: Mapping, rig: Rig, stencil: Stencil, target: Target) -> Map
     vertices = untangled(smooth[:, :3], landed[:, :3], mapping.faces)
     fit = [
         size * found.misfit.nanmean(),
-        project(found.carry(template.nodes, found.changes))[1].float().mean(),
+        project(found.carry(template.nodes[::3], found.changes[::3]))[1].float().mean(),
         _landmark_gap(rig, found, guides),
         _folded(mapping, found, smooth, vertices),
         (found.motion.rotation.det() < 0).float(),

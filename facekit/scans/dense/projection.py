@@ -57,6 +57,8 @@ def untangled(smooth: Tensor, projected: Tensor, faces: Tensor) -> Tensor:
     for number in range(UNTANGLING_ROUNDS):
         now = triangle_normals((smooth + offsets)[faces])
         turned = (now * before).sum(1) < UPRIGHT * now.norm(dim=1) * before.square().sum(1)
+        if not turned.any():
+            break
         offsets[faces[turned].flatten()] *= 0.5 * (number < UNTANGLING_ROUNDS // 2)
     return smooth + offsets
 
