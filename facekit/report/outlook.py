@@ -43,15 +43,13 @@ def facing(vertices: Floats, spot: Floats, up: Floats) -> Floats:
 
 
 def overall_view(mesh: Mesh, up: Floats) -> Floats:
-    """As `facing`, for a whole mesh: an open one from the side to which it bulges, a closed one across its width."""
-    corners = (mesh.vertices - mesh.vertices.mean(0))[mesh.faces]
+    """As `facing`, for a whole mesh: where it is thinnest, and an open one from the side to which it bulges."""
+    corners, directions = (mesh.vertices - mesh.vertices.mean(0))[mesh.faces], on_sphere(DIRECTIONS)
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    directions = on_sphere(DIRECTIONS)
-    shown = np.abs(normals[:: len(normals) // MOST_VERTICES + 1] @ directions.T).sum(0)
     bulge = normals.sum(0) * np.sign(np.vdot(corners[:, 0], normals)) / np.linalg.norm(normals, axis=1).sum()
-    return _upright(
-        directions[(shown / shown.max() + directions @ bulge - LEVEL * (directions @ up) ** 2).argmax()], up
-    )
+    depth = np.vecdot(directions @ np.cov(mesh.vertices.T), directions)
+    merit = 2 * directions @ bulge - depth / depth.max() - LEVEL * (directions @ up) ** 2
+    return _upright(directions[merit.argmax()], up)
 
 
 def _upright(out: Floats, up: Floats) -> Floats:

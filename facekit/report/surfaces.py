@@ -17,7 +17,7 @@ from facekit.report.shading import shade
 from facekit.report.tables import Section, table_of
 from facekit.report.wording import counted, data_url, length_unit, number
 
-SIDE, WORST_SHOWN = 440, 4
+SIDE, WORST_SHOWN = 560, 4
 BAR = 20, SIDE - 20, SIDE - 40, 10  # left, top, width and height of the colours' key
 
 
@@ -39,11 +39,13 @@ def surface_sections(result: Result, draft: Path | None) -> list[Section]:
         for caption, turn in (("The mean form", 0.0), ("The same, turned", 1.0)):
             picture = _picture(mean, items.get(statistics.get("template"), Item("")), turn)
             views[caption] = _url(_with_key(picture, f"{number(top)}{unit} or more"))
+    scans = counted(statistics.get("scans_in_mean", 0), "scan")
+    typical = f"A point of the surface typically varies by {number(median)}{unit} between scans. " if median else ""
     variation = Section(
         "Variation over the surface",
-        f"A point of the surface typically varies by {number(median)}{unit} between scans." if median else "",
-        f"The colour is each vertex's standard deviation in {counted(statistics.get('scans_in_mean', 0), 'scan')}, "
-        "with pose and size removed. Grey means that fewer than two scans show it. mean.ply holds the values.",
+        "",
+        f"{typical}The colour is each vertex's standard deviation in {scans}, with pose and size removed. "
+        "Grey means that fewer than two scans show it. mean.ply holds the values.",
         views,
     )
     worst = {
@@ -57,8 +59,8 @@ def surface_sections(result: Result, draft: Path | None) -> list[Section]:
     header = {"item": "Scan", "mirrored": "Mirror image", "misfit": f"Misfit ({unit.strip()})", "shown": "Shown (%)"}
     header |= {"landmark_gap": f"Landmark gap ({unit.strip()})", "folded": "Folded (%)"}
     text = (
-        "Flagged scans come first, then the others by their misfit for their size. The misfit is the mean distance "
-        "that the smooth map leaves to the scan, before its vertices are put on the surface."
+        "Scans that are left out of the mean come first, then the others by their misfit for their size. The misfit "
+        "is the mean distance that the smooth map leaves to the scan, before the vertices are put on it."
     )
     text += " In the pictures of the first, orange marks what the scan does not show." * bool(worst)
     return [variation, Section("Fit of each scan, worst first", "", text, worst, [table_of("", frame, header)])]

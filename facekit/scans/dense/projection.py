@@ -13,7 +13,7 @@ from facekit.scans.surface import Surface
 
 CANDIDATES, POINTS_AT_ONCE = 6, 4096
 NORMAL_WEIGHT, REACH = 0.01, 0.04  # shares of the object's size
-OVERHANG = 0.5  # a point this many of the scan's spacings past its edge still counts as shown
+OVERHANG = 0.5  # a point this many of the local spacings past the scan's edge still counts as shown
 UPRIGHT, UNTANGLING_ROUNDS = 0.6, 8  # the least cosine between a triangle before and after
 
 
@@ -21,12 +21,13 @@ class Projector:
     """Finds the nearest point of a surface that faces the same way. `size` is the object's, in the surface's units."""
 
     def __init__(self, surface: Surface, size: float) -> None:
-        self.size, self.overhang = size, OVERHANG * surface.spacing
+        self.size = size
         corners = triangle_corners(as_cloud(surface), surface.faces)
         samples, self.face = sample_triangles(corners, 1.5 * surface.spacing)
         self.search = Neighbours(search_keys(samples, NORMAL_WEIGHT * size))
         self.corners, self.normals = corners[..., :3].contiguous(), normalize(corners[..., 3:].sum(1), dim=1)
         self.on_rim = _on_rim(surface)
+        self.overhang = OVERHANG * triangle_normals(self.corners).norm(dim=1).sqrt().clamp(min=surface.spacing)
 
     def __call__(self, oriented: Tensor) -> tuple[Tensor, Tensor]:
         """Positions and normals (P, 6) on the scan, for such (P, 6) near it, and (P,) whether it shows each.
@@ -46,7 +47,7 @@ class Projector:
         face, gap = faces.gather(1, best)[:, 0], gaps.take_along_dim(best[..., None], 1)[:, 0]
         plane = normalize(triangle_normals(self.corners[face]), dim=1, eps=1e-30)
         level = torch.where(self.on_rim[face, None], plane * (gap * plane).sum(1, keepdim=True), gap)
-        shown = (distance[:, 0] < REACH * self.size) & ((gap - level).norm(dim=1) < self.overhang)
+        shown = (distance[:, 0] < REACH * self.size) & ((gap - level).norm(dim=1) < self.overhang[face])
         return torch.cat([points + level, self.normals[face]], 1).where(shown[:, None], oriented), shown
 
 
