@@ -163,6 +163,18 @@ def test_a_poor_model_says_so_and_does_no_harm_and_two_objects_are_not_judged(ph
     assert [text[:17] for text in result.summary["warnings"]] == ["The model is poor", "radius90 is a gue"]
 
 
+@pytest.mark.parametrize("columns", [[5], [0, 28]])
+def test_one_or_two_landmarks_and_lopsided_subjects_work(photos, columns):
+    faces = read_labels(photos.source)
+    faces = faces.in_scheme(Scheme(tuple(faces.scheme.names[column % len(faces.scheme)] for column in columns)))
+    faces = replace(faces, items=tuple(replace(item, subject=str(row == 0)) for row, item in enumerate(faces.items)))
+    locator, runtime = HeatmapLocator(HeatmapSettings(tokens=6, effort=0.1)), Runtime()
+    locator.learn([faces.select(np.arange(20))], runtime)
+    truth = faces.select(np.arange(20, 24))
+    estimate = locator.locate(truth.keep(~truth.placed), runtime)
+    assert np.isfinite(estimate.radius90).all() and np.linalg.norm(estimate.points - truth.points, axis=-1).mean() < 8
+
+
 def test_two_processes_train_and_give_the_labels_of_one(photos, tmp_path):
     tiny = [f"--heatmap.{name}={value}" for name, value in vars(TINY).items()]
     command = [

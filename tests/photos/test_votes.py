@@ -45,6 +45,8 @@ def test_features_are_timms_tokens_and_the_cache_changes_nothing(tmp_path, monke
     first = features(images[:2])
     torch.testing.assert_close(first[..., -WIDTH:], torch.layer_norm(last, [WIDTH])[:2], atol=0.05, rtol=0.01)
     assert torch.equal(features(images.flip(0))[1:], first.flip(0)) and len(list(tmp_path.iterdir())) == 3
+    with torch.autocast("cpu", torch.bfloat16):
+        assert (features(images[:1]) - first[:1]).abs().mean() < 0.05
     assert not torch.equal(Features()(images[:2]), first)
 
 

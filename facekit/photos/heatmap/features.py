@@ -48,7 +48,7 @@ class Features(nn.Module):
             for row, tokens in zip(missing, self._tokens(pixels[missing]), strict=True):
                 self.cache.put(keys[row], tokens)
                 found[row] = tokens
-        return torch.stack([found[row] for row in range(len(keys))]).float()
+        return torch.stack([found[row].float() for row in range(len(keys))])
 
     def _tokens(self, pixels: Tensor) -> Tensor:
         mean, deviation = torch.tensor([MEAN, DEVIATION]).to(pixels.device, non_blocking=True)[..., None, None]

@@ -18,6 +18,7 @@ DISCOUNTS = (1000.0, 10.0, 2.5)
 SMOOTH_SHAPES, ROOM = 10, 2  # in shapes: the weights of smooth deformations, and of the errors' own covariance
 BORROW_REACH, SMOOTH_REACH = 0.3, 0.5  # in the frame
 CALIBRATION_FACES = 150
+COVERAGE_SCATTER = 0.1  # the deviation, between objects, of the share of their labels that the radii hold
 UNMEASURED_SCALE = 0.3  # about what is measured from five objects
 CHUNK_ENTRIES = 500_000
 
@@ -84,10 +85,11 @@ class Fusion(Calibration):
             return DISCOUNTS[0], 1.0
         labels, results = torch.cat([faces.labels for faces, _ in tests]), []
         given = [(faces._replace(labels=faces.labels.where(known[:, None], torch.nan)), fold) for faces, fold in tests]
+        level = 0.9 + COVERAGE_SCATTER / len(labels) ** 0.5  # one standard error more, as few objects may be easy ones
         for discount in DISCOUNTS:
             points, radii = map(torch.cat, zip(*(self.solve(*test, discount) for test in given), strict=True))
             errors = (points - labels).norm(dim=-1)[:, ~known]
-            results.append((float(errors.nanmean()), discount, float((errors / radii[:, ~known]).nanquantile(0.9))))
+            results.append((float(errors.nanmean()), discount, float((errors / radii[:, ~known]).nanquantile(level))))
         return min(results)[1:]
 
     def _shape_model(self, joint: Tensor, without: int) -> tuple[Tensor, Tensor]:

@@ -35,7 +35,7 @@ from facekit.photos.photo_batches import photo_batches, read_photos
 # (for each root of the number of objects, least, most)
 FINDER_VIEWS, VOTE_VIEWS, VOTE_STEPS = (22, 49, 280), (22, 24, 520), (55, 110, 800)
 NETWORK_VIEWS = (900, 0, 28_000)
-BESIDE_A_NETWORK = 60  # the votes learn as if from so many objects
+BESIDE_A_NETWORK = 100  # the votes learn as if from so many objects
 COMPONENT_TOKENS = 12_000
 EXEMPLARS = 20  # of each landmark, and their mirror images
 VIEWS_AT_ONCE = 4

@@ -40,7 +40,7 @@ class MeasuredModel(HeatmapLearner):
         large = np.median(sources.labels.placed[free.numpy()].sum(0)) >= self.settings.network_from
         votes = {
             "heads": int(sources.folds.max()) + 1,
-            "views": 1 if len(judged) >= ONE_VIEW_FROM else 2,
+            "views": 1 if large or len(judged) >= ONE_VIEW_FROM else 2,
             "fold_of_photo": dict(zip(sources.digests, sources.folds.tolist(), strict=True)),
         }
         self.metadata["estimators"] = {"votes": votes}

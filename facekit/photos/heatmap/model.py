@@ -151,11 +151,12 @@ class HeatmapModel(Locator):
         own = self.exemplar_folds == folds[:, None] if self.has_finder else folds
 
         def matched(photos: Sequence[Photo], rows: Tensor, output: NetworkOutput, level: int) -> tuple[Tensor, Tensor]:
-            axes, stored = patches.patch_axes(output.points, output.frames, shape, level), self.exemplars[level]
+            axes, stored = patches.patch_axes(output.points, output.frames, shape, level), self.exemplars[level].float()
+            allowed = (~own[rows]).to(self.device, non_blocking=True)
             with torch.autocast(self.device.type, enabled=False):
                 fits = [
-                    patches.match(*one, stored[(~own[row]).nonzero()[:, 0]].float())
-                    for row, *one in zip(rows, photos, output.points, axes, strict=True)
+                    patches.match(*one, stored * allowed[row, :, None, None, None, None])
+                    for row, one in enumerate(zip(photos, output.points, axes, strict=True))
                 ]
             return axes, torch.stack(fits).cpu()
 

@@ -13,10 +13,11 @@ from torch.nn.functional import pad
 from facekit.ops.procrustes import Similarity
 from facekit.photos.framing import chained, joined, take
 from facekit.photos.heatmap.features import TOKEN
-from facekit.photos.heatmap.finder import UNITS, WINDOW, Finder, Poses, deep, token_centres
+from facekit.photos.heatmap.finder import WINDOW, Finder, Poses, deep, token_centres
 
 LEVELS = (WINDOW, 2 * WINDOW, 4 * WINDOW, 8 * WINDOW, 16 * WINDOW)  # tokens along the photo's longer side
 SEARCHED_IN_VAIN = 4 * WINDOW  # the finest level that a photo gets while nothing shows
+SURELY_TRACED = 1.3  # in tokens: the unit from which an object shows on a level, so that the next can skip tiles
 TILE = 20  # in tokens
 MOST_ENLARGED = 3.0
 PROMISING, RECOGNISED = 0.22, 0.27  # the scores from which a pose earns a closer look, and counts after it
@@ -36,7 +37,7 @@ def search_photo(finder: Finder, photo: NDArray[np.uint8], least_unit: float) ->
     found = Poses(Similarity(traces.view(0, 2, 2), traces[:, 0], traces), torch.zeros(0))
     for level in LEVELS:
         pitch = longer / level
-        everywhere = level == WINDOW or least_unit * level < 2 * UNITS[0]
+        everywhere = level == WINDOW or least_unit * level / 2 < SURELY_TRACED
         everywhere |= not len(found.scores) and level <= SEARCHED_IN_VAIN
         if not (everywhere or len(traces)) or (level > WINDOW and MOST_ENLARGED * pitch < TOKEN):
             break

@@ -56,10 +56,12 @@ class Sources:
         return torch.from_numpy(np.argsort(np.random.default_rng(self.seed).random(len(rarity)) / rarity)[:most])
 
     def share_out(self, views: int) -> list[tuple[int, range]]:
-        """(row, its views' numbers) for about so many views in all. Every fold gets some, as it is spread evenly."""
+        """(row, its views' numbers) for about so many views in all. However small a fold is, it gets two."""
         order = self.folds.argsort(stable=True)
-        ends = (self.odds[order].cumsum(0) / self.odds.sum() * max(views, 2 * int(self.folds.max() + 1))).round().long()
+        ends = (self.odds[order].cumsum(0) / self.odds.sum() * views).round().long()
         counts = ends.diff(prepend=ends.new_zeros(1))
+        firsts = self.folds[order].diff(prepend=order.new_full((1,), -1)) > 0
+        counts[firsts] = counts[firsts].clamp(min=2)
         return [(row, range(count)) for row, count in zip(order.tolist(), counts.tolist(), strict=True) if count]
 
     def views[View](self, row: int, numbers: range, make: Callable[[Photo, int, torch.Generator], View]) -> list[View]:
