@@ -25,7 +25,7 @@ from facekit.locator.results import Estimate
 from facekit.options.jobs import RegisterOptions
 from facekit.scans.consensus_locator import LOST
 from facekit.scans.dense.choice import typical_row
-from facekit.scans.dense.mapping import Fit, Mapping
+from facekit.scans.dense.mapping import Fit, MappedScan, Mapping
 from facekit.scans.dense.mean_form import mean_form
 from facekit.scans.preprocess import triangulate
 from facekit.scans.surface import Surface
@@ -41,13 +41,12 @@ def register(job: ClassJob, options: RegisterOptions, row: int | None) -> Outcom
     if options.slide and not options.semilandmarks:
         check_sliding(source, job.data.usable)
     labels, guides, findings = find_guides(job, row, source)
-    carried = [
-        *guides.scheme.semilandmarks,
-        *(compress(source.scheme.names, source.template.sliding) if source else ()),
-    ]
-    row = _most_typical(guides, np.isin(guides.scheme.names, carried), findings.flags) if row is None else row
+    carried = guides.scheme.semilandmarks.union(
+        compress(source.scheme.names, source.template.sliding) if source else ()
+    )
+    row = _most_typical(guides, carried, findings.flags) if row is None else row
     guides = _with_semilandmarks(job, source, guides, row) if source else guides
-    mapping = new_mapping(job, guides, row, np.isin(guides.scheme.names, carried), options.semilandmarks)
+    mapping = new_mapping(job, guides, row, np.isin(guides.scheme.names, [*carried]), options.semilandmarks)
     template = labels.items[row]
     assert template.media is not None
     surface, mesh = _read_template(template.media)
@@ -59,14 +58,10 @@ def register(job: ClassJob, options: RegisterOptions, row: int | None) -> Outcom
 
     ids = [labels.items[rows[0]].id for rows in mapper.rows]
     files = [f"{MESHES}/{name}.ply" for name in file_names(ids)]
-    fits = pd.DataFrame(torch.stack([one.fit for one in found]).double().numpy(), columns=list(Fit._fields))
-    misfit = fits["misfit"].to_numpy() / [float(one.size) for one in found]
-    own = np.array([row in rows for rows in mapper.rows])
-    poor = _poor_fits(misfit, fits["shown"].to_numpy(), own)
-    poor |= {n: LOST for n, rows in enumerate(mapper.rows) if findings.flags.get(rows[0]) == LOST and not own[n]}
-    fits = fits.map(lambda value: float(f"{value:.4g}")).astype({"mirrored": int}).assign(item=ids, mesh=files)
-    worst_first = np.lexsort((-misfit, [number not in poor for number in range(len(ids))]))
-    fits = fits[["item", *Fit._fields, "mesh"]].iloc[worst_first].reset_index(drop=True)
+    lost = np.array([findings.flags.get(rows[0]) == LOST for rows in mapper.rows])
+    fits, poor = _weighed(found, lost, np.array([row in rows for rows in mapper.rows]))
+    fits.insert(0, "item", np.take(ids, fits.index))
+    fits = fits.assign(mesh=np.take(files, fits.index)).reset_index(drop=True)
 
     def write(folder: Path) -> dict[str, float]:
         for name, target, one in zip(files, mapper.targets, mapper.scans(), strict=True):
@@ -88,9 +83,9 @@ def register(job: ClassJob, options: RegisterOptions, row: int | None) -> Outcom
     return Outcome(fill(job.data.labels, estimate), estimate, "dense", tables={FITS: fits}, write=write)
 
 
-def _most_typical(guides: LabelSet, sliding: NDArray[np.bool_], flagged: Iterable[int]) -> int:
+def _most_typical(guides: LabelSet, carried: set[str], flagged: Iterable[int]) -> int:
     """Only people's semilandmarks count, and only the landmarks that an unflagged scan shows."""
-    counted = (guides.visibility == Visibility.VISIBLE) & (guides.known | ~sliding)
+    counted = (guides.visibility == Visibility.VISIBLE) & (guides.known | ~np.isin(guides.scheme.names, [*carried]))
     sound = counted & ~np.isin(np.arange(len(guides)), [*flagged])[:, None]
     return typical_row(guides.keep(sound if sound.any() else guides.placed))
 
@@ -110,16 +105,20 @@ def _read_template(path: Path) -> tuple[Surface, Mesh]:
     return surface, mesh if len(mesh.faces) else Mesh(surface.world(surface.points), triangulate(surface).numpy())
 
 
-def _poor_fits(misfit: NDArray, shown: NDArray, template: NDArray[np.bool_]) -> dict[int, str]:
-    """Why some of the scans are left out of the mean, from (S,) their misfit as a share of their size."""
-    usual = np.nanmedian(misfit[~template & np.isfinite(misfit)].tolist() or [0])
-    limit = np.clip(UNUSUAL_FIT * usual, GOOD_FIT, POOR_FIT)
-    return {
-        number: f"the scan shows only {shown[number]:.0%} of the template"
-        if shown[number] < LEAST_SHOWN
-        else "the template fits the scan badly"
-        for number in np.flatnonzero(~template & ((shown < LEAST_SHOWN) | ~(misfit < limit))).tolist()
-    }
+def _weighed(
+    found: list[MappedScan], lost: NDArray[np.bool_], template: NDArray[np.bool_]
+) -> tuple[pd.DataFrame, dict[int, str]]:
+    """The scans' fits, worst first, and why some are left out of the mean. Both count the scans as `found` does."""
+    fits = pd.DataFrame(torch.stack([one.fit for one in found]).double().numpy(), columns=list(Fit._fields))
+    misfit, shown = fits["misfit"].to_numpy() / [float(one.size) for one in found], fits["shown"].to_numpy()
+    usual = np.median(misfit[~template & np.isfinite(misfit)].tolist() or [0])
+    reasons = np.select(
+        [template, lost, shown < LEAST_SHOWN, misfit < np.clip(UNUSUAL_FIT * usual, GOOD_FIT, POOR_FIT)],
+        ["", LOST, "the scan shows under half of the template", ""],
+        "the template fits the scan badly",
+    )
+    fits = fits.map(lambda value: float(f"{value:.4g}")).astype({"mirrored": int})
+    return fits.iloc[np.lexsort((-misfit, reasons == ""))], {n: why for n, why in enumerate(reasons.tolist()) if why}
 
 
 def _as_estimate(labels: LabelSet, first: Scheme) -> Estimate:

@@ -122,7 +122,8 @@ class Result:
         lines += [f"Warning: {warning}" for warning in self.summary["warnings"]]
         if self.summary.get("settings", {}).get("anonymous"):
             lines.append("Only report.html is anonymous: the folder's other files hold names, paths and shapes.")
-        lines.append(f"To go through the most doubtful points: facekit review {quoted(self.folder)}")
+        if len(self.labels.scheme):
+            lines.append(f"To go through the most doubtful points: facekit review {quoted(self.folder)}")
         found = [*findings(counts), *self._reviewed(counts)]
         if (fits := self.tables.get(FITS)) is not None:
             found = [f"{_counted(len(fits), 'scan')} are mapped", *found[not counts["points"]["estimated"] :]]

@@ -84,7 +84,7 @@ class Fit(NamedTuple):
     Attributes:
         misfit: The mean distance that the smooth map leaves to the scan, before the points are put on it.
         shown: The share of the template's area that the scan shows.
-        landmark_gap: The median distance from the mapped fixed landmarks to the scan's own.
+        landmark_gap: The median distance from the mapped landmarks to the scan's own.
         folded: The share of the triangles that face against the surface around them.
         mirrored: 1 for a mirror image.
     """
@@ -146,23 +146,22 @@ class Mapping:
             return mapping, rig, rig.stencil(mapping.vertices)
 
         def stage(start: int) -> list[list[Tensor]]:
-            some, title = (
-                targets[start : start + step],
-                "Mapping the template" + f" from scan {start + 1}" * (start > 0),
-            )
+            some = targets[start : start + step]
+            title = "Mapping the template" + (f" from scan {start + 1}" if start else "")
             threads = all_small(one.media for one in some)
-            return list(
-                map(list, runtime.map(module, lambda one: _mapped(*ready(), one), some, title, threads=threads))
-            )
+            return runtime.map(module, lambda one: list(_mapped(*ready(), one)), some, title, threads=threads)
 
         step = min(MOST_SCANS_PER_STAGE, VERTICES_PER_STAGE // (len(self.vertices) + 1) + 1)
         for start in range(0, len(targets), step):
             yield from map(MappedScan._make, runtime.cached(f"scans-{start}", partial(stage, start)))
 
     def slid(self, targets: Sequence[Target], found: Sequence[MappedScan], runtime: Runtime) -> list[Tensor]:
-        """Each scan's landmarks (L, 3), after those that the map placed have slid toward the mean shape."""
-        module = Stages()
-        reference = mean_shape(torch.stack([one.landmarks[:, :3] for one in found]), reflection=True)
+        """Each scan's landmarks (L, 3), after those that the map placed have slid toward the mean shape.
+
+        The template counts in that mean, so that even one scan has something to slide toward.
+        """
+        module, shapes = Stages(), torch.stack([*(one.landmarks for one in found), self.template.landmarks])
+        reference = mean_shape(shapes[..., :3], reflection=True)
 
         def one_scan(row: int) -> Tensor:
             surface = Surface.read(targets[row].media).to(module.device)
@@ -214,9 +213,8 @@ def _folded(mapping: Mapping, found: SurfaceMap, smooth: Tensor, vertices: Tenso
     """A triangle is folded if it stood along its corners' normals on the template, and now stands against them."""
 
     def upright(points: Tensor, normals: Tensor) -> Tensor:
-        return (
-            normalize(triangle_normals(points[mapping.faces]), dim=1, eps=1e-30) * normals[mapping.faces].mean(1)
-        ).sum(1)
+        planes = normalize(triangle_normals(points[mapping.faces]), dim=1, eps=1e-30)
+        return (planes * normals[mapping.faces].mean(1)).sum(1)
 
     before, after = upright(*mapping.vertices.split(3, 1)), upright(vertices, smooth[:, 3:])
     return ((before.abs() > 0.5) & (before * after * found.facing * found.motion.rotation.det() < 0)).float().mean()
