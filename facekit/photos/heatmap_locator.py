@@ -38,6 +38,7 @@ MOST_MAPPED = 2000  # objects of the target on which landmarks outside the model
 OUTLIER_RADIUS = 0.5  # the least radius90 on an object that is out of distribution, in the frame
 LEAST_TO_MAP = 10  # objects that a landmark outside the model needs before it steers the others
 TRUNK_ALLOWANCE = 1.07  # errors on new photos over those of one of a network's several heads, whose trunk saw the photo
+WIDENING = 0.25  # on photos that are harder than the sources, errors outgrow the stated deviation by this power
 RADIUS = 0.55  # of an object in the frame
 CONTRADICTS = 0.12  # the distance in the frame between labels and estimate from which it starts again
 AS_SURE = 1.25  # what it finds from the labels stands unless its deviation is this many times greater
@@ -85,18 +86,15 @@ class HeatmapLocator(MeasuredModel):
     def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:
         """On a photo with no box, the object is the one nearest to the known points, or else the most prominent."""
         estimator, (frames, posed, bare) = next(iter(self.estimators)), self.start_frames(target, trusted=True)
-        rows, lost = (bare & self.has_finder).nonzero()[:, 0], []
-        searched = self.search(target.select(rows), runtime) if len(rows) else []
-        for row, (found, _) in zip(rows.tolist(), searched, strict=True):
+        rows = (bare & self.has_finder).nonzero()[:, 0].tolist()
+        for row, (found, _) in zip(rows, self.search(target.select(rows), runtime) if rows else (), strict=True):
             if len(found.scale):
                 nearest = found(torch.from_numpy(target.points[row])).norm(dim=-1).nansum(1).argmin()
                 put(frames, row, take(found, nearest))
                 posed[row] = True
-            elif not (target.items[row].box or target.placed[row].any()):
-                lost.append(row)
-        estimate = self._fused(
-            estimator, target, self.run(estimator, target, (frames, posed), runtime, "Locating"), runtime
-        )
+        output = self.run(estimator, target, (frames, posed), runtime, "Locating")
+        estimate, seen = self._fused(estimator, target, output, runtime), posed & output.deviation.isfinite()
+        lost = [row for row in rows if not (seen[row] or target.items[row].box or target.placed[row].any())]
         estimate.points[lost] = estimate.radius90[lost] = np.nan
         return replace(estimate, flags={**estimate.flags, **dict.fromkeys(lost, NOT_FOUND)})
 
@@ -124,7 +122,7 @@ class HeatmapLocator(MeasuredModel):
         known = faces.labels[..., 0].isfinite()
         discount, factor = fusion.calibration(next(patterns(known))[1], every_fold=estimator == "votes")
         points, radii = fusion.solve(faces._replace(folds=torch.full_like(faces.folds, -1)), discount=discount)
-        radii *= factor
+        radii *= factor * (output.deviation[:, None] / record["median_deviation"]).clamp(1, OUTLYING) ** WIDENING
         if estimator == "network" and record["heads"] > 1:
             # Known points show how hard an object is, unless the network has learnt from them.
             radii[(self.folds_of(estimator, fingerprints(target)) >= 0) | ~known.any(1)] *= TRUNK_ALLOWANCE

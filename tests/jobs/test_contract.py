@@ -111,7 +111,7 @@ def test_the_config_and_the_model_each_repeat_the_run(photos, tmp_path):
     assert main(["transfer", "--config", str(tmp_path / "a" / "config.yaml"), "--out", str(tmp_path / "b")]) == 0
     facekit.transfer(photos.target, tmp_path / "c", model=tmp_path / "a" / "model.ckpt")
     assert len({(tmp_path / name / "labels.json").read_bytes() for name in "abc"}) == 1
-    assert torch.load(tmp_path / "a" / "model.ckpt", weights_only=True)["facekit_format"] == 2
+    assert torch.load(tmp_path / "a" / "model.ckpt", weights_only=True)["facekit_format"] == 3
     with pytest.raises(facekit.InputError, match="fixes the method"):
         facekit.transfer(photos.target, tmp_path / "d", model=tmp_path / "a" / "model.ckpt", method="voting")
     with pytest.raises(facekit.InputError, match="not a checkpoint"):

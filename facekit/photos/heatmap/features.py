@@ -28,9 +28,10 @@ class Features(nn.Module):
         from timm import create_model
 
         super().__init__()
-        self.transformer: Any = create_model(ARCHITECTURE, dynamic_img_size=True, weight_init="skip")
-        load_weights(self.transformer, weights, ARCHITECTURE, "--heatmap.features")
-        self.transformer.prune_intermediate_layers(BLOCKS, prune_norm=True)
+        transformer: Any = create_model(ARCHITECTURE, dynamic_img_size=True, weight_init="skip")
+        load_weights(transformer, weights, ARCHITECTURE, "--heatmap.features")
+        transformer.prune_intermediate_layers(BLOCKS, prune_norm=True)
+        self.transformer: Any = transformer
         self.half().float().requires_grad_(False)
         self.register_state_dict_post_hook(_halve)
         self.cache = FeatureCache()

@@ -124,7 +124,8 @@ class Finder:
         """Up to `most` separate poses on the maps (K, H, W) of a photo, from its tokens to the frame, best first."""
         scores = self._scores(maps[None])[0].flatten(1)
         scores, poses = (scores * self.preference(self._poses[0])[:, None]).max(0)
-        cells, units, chosen = token_centres(*maps.shape[1:]), self._poses[1][poses], []
+        cells, units = token_centres(*maps.shape[1:]), self._poses[1][poses]
+        chosen: list[int] = []
         while len(chosen) < most and (not chosen or scores.max() >= least):
             chosen.append(spot := int(scores.argmax()))
             scores[(cells - cells[spot]).norm(dim=-1) < 0.9 * units[spot]] = -1

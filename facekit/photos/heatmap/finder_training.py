@@ -33,7 +33,8 @@ def parts_of(shape: Tensor) -> Tensor:
     spots = torch.cat([some.lerp(some[:, None], share).flatten(0, 1) for share in (0.0, 0.25, 0.5)])
     # A shape of one or two points is known by what lies around it.
     spots = torch.cat([spots, some.mean(0) + PART_SPACING * torch.cat([torch.eye(2), -torch.eye(2)])])
-    chosen, distances = [], (spots - spots.mean(0)).norm(dim=-1)
+    chosen: list[Tensor] = []
+    distances = (spots - spots.mean(0)).norm(dim=-1)
     while len(chosen) < 3 or (len(chosen) < MOST_PARTS and distances.max() > PART_SPACING):
         chosen.append(spots[distances.argmax()])
         distances = torch.cdist(spots, torch.stack(chosen)).amin(1)
@@ -41,10 +42,10 @@ def parts_of(shape: Tensor) -> Tensor:
 
 
 def finder_view(
-    photo: Photo, frame: Similarity, kind: str, generator: torch.Generator, device: torch.device
+    photo: Photo, frame: Similarity, turn: int, generator: torch.Generator, device: torch.device
 ) -> tuple[Tensor, Similarity]:
     """A view (1, 3, S, S) of an object whose frame (1) is given, and the similarity from the photo to its tokens."""
-    draws = torch.rand(5, generator=generator, dtype=torch.float64)
+    draws, kind = torch.rand(5, generator=generator, dtype=torch.float64), KINDS[turn % len(KINDS)]
     spans = {"upright": (CLOSE_UP / 1.3, CLOSE_UP * 1.3), "far": (TINY, UNITS[0])}
     least, most = spans.get(kind, (UNITS[0] / 1.1, UNITS[-1]))
     unit, roll = least * (most / least) ** draws[0], (2 * draws[1] - 1) * (0.4 if kind == "upright" else math.pi)

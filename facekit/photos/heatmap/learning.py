@@ -8,21 +8,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from lightning import LightningModule
 from torch import Tensor
 from torch.utils.data import DataLoader
 
 from facekit.io.media.photos import read_photo
 from facekit.locator.runtime import Runtime
 from facekit.ops.procrustes import Similarity
-from facekit.photos.crops import Photo
 from facekit.photos.framing import FLIP, take
 from facekit.photos.heatmap import patches
 from facekit.photos.heatmap.backbone import resnet
 from facekit.photos.heatmap.features import Features
 from facekit.photos.heatmap.finder import deep
-from facekit.photos.heatmap.finder_training import KINDS, finder_view, fit_parts, part_maps, parts_of
+from facekit.photos.heatmap.finder_training import finder_view, fit_parts, part_maps, parts_of
 from facekit.photos.heatmap.model import HeatmapModel
+from facekit.photos.heatmap.muon import MuonTraining
 from facekit.photos.heatmap.network import Network
 from facekit.photos.heatmap.patch_file import PatchFile
 from facekit.photos.heatmap.source_views import Sources
@@ -55,13 +54,14 @@ class HeatmapLearner(HeatmapModel):
         photo_of = torch.from_numpy(np.unique(sources.digests, return_inverse=True)[1])
 
         def step(row: int, numbers: range) -> tuple[Tensor, Tensor]:
-            def make(photo: Photo, number: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-                kind, everyone = KINDS[number % len(KINDS)], take(sources.frames, photo_of == photo_of[row])
-                view, to_tokens = finder_view(photo, sources.coarse_frame(row), kind, generator, self.device)
-                return view, part_maps(parts, everyone, to_tokens, handed)
-
+            photo, frame = read_photo(sources.labels.items[row]), sources.coarse_frame(row)
+            everyone = take(sources.frames, photo_of == photo_of[row])
             with torch.autocast(self.device.type, enabled=False):
-                views, maps = map(torch.cat, zip(*sources.views(row, numbers, make), strict=True))
+                seen = [
+                    finder_view(photo, frame, turn, draw, self.device) for turn, draw in sources.draws(row, numbers)
+                ]
+                maps = torch.cat([part_maps(parts, everyone, to_tokens, handed) for _, to_tokens in seen])
+            views = torch.cat([view for view, _ in seen])
             return deep(self.features(views)).flatten(0, 2).half(), maps
 
         def fit() -> dict[str, Tensor]:
@@ -79,7 +79,8 @@ class HeatmapLearner(HeatmapModel):
         self.votes = Votes(self.features, len(self.scheme), heads)
 
         def step(row: int, numbers: range) -> tuple[Tensor, ...]:
-            views, points, hidden = sources.vote_views(row, numbers, mirror, size, self.device)
+            with torch.autocast(self.device.type, enabled=False):
+                views, points, hidden = sources.vote_views(row, numbers, mirror, size, self.device)
             return self.features(views).half(), points, hidden, sources.folds[row].repeat(len(numbers))
 
         def train() -> tuple[dict[str, Tensor], Tensor]:
@@ -156,7 +157,7 @@ class HeatmapLearner(HeatmapModel):
         return [torch.cat(values) for values in zip(*parts, strict=True)]
 
 
-def _fit(training: LightningModule, runtime: Runtime, description: str) -> None:
-    steps: Any = training.steps
+def _fit(training: MuonTraining, runtime: Runtime, description: str) -> None:
+    steps = training.steps
     ticks: DataLoader = DataLoader(range(steps), batch_size=None)  # type: ignore[arg-type]
     runtime.fit(training, ticks, description, runtime.network_precision, max_steps=steps, log_every_n_steps=10)

@@ -130,7 +130,8 @@ class HeatmapModel(Locator):
             output = starts(self.device)(photos, take(frames, rows), posed[rows], heads[rows])
             for level, gain in enumerate(record.get("gains", ())):
                 if gain:
-                    output.points[:] = patches.moved(output.points, *matched(photos, rows, output, level), gain)
+                    axes, fits = matched(photos, rows, output, level)
+                    output.points[:] = patches.moved(output.points, axes, fits, gain)
             return output
 
         # Objects with the same heads share a batch, which keeps the batches of each head full.

@@ -1,6 +1,5 @@
 """The views of the sources whose features the finder and the votes learn from."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +10,6 @@ from torch import Tensor
 from facekit.io.media.photos import read_photo
 from facekit.labels import LabelSet, Visibility
 from facekit.ops.procrustes import Similarity
-from facekit.photos.crops import Photo
 from facekit.photos.framing import FLIP, take, turned
 from facekit.photos.heatmap.views import augment, cut_patches, mirrored, random_poses, warp
 
@@ -64,13 +62,10 @@ class Sources:
         counts[firsts] = counts[firsts].clamp(min=2)
         return [(row, range(count)) for row, count in zip(order.tolist(), counts.tolist(), strict=True) if count]
 
-    def views[View](self, row: int, numbers: range, make: Callable[[Photo, int, torch.Generator], View]) -> list[View]:
-        """Each view is drawn from its photo and number alone, so a run with more sources finds it in the cache."""
-        photo, key = read_photo(self.labels.items[row]), int(self.digests[row][:12], 16)
-        seeds = (hash((self.seed, key, number)) for number in numbers)
-        return [
-            make(photo, key + n, torch.Generator().manual_seed(seed)) for n, seed in zip(numbers, seeds, strict=True)
-        ]
+    def draws(self, row: int, numbers: range) -> list[tuple[int, torch.Generator]]:
+        """A turn and a generator for each view, from its photo and number alone: a later run finds it in the cache."""
+        key = int(self.digests[row][:12], 16)
+        return [(key + number, torch.Generator().manual_seed(hash((self.seed, key, number)))) for number in numbers]
 
     def coarse_frame(self, row: int) -> Similarity:
         """An object's frame (1) in coarse steps, so that it stays as it is when other sources shift the mean shape."""
@@ -84,16 +79,13 @@ class Sources:
 
     def vote_views(self, row: int, numbers: range, mirror: Tensor, size: int, device: torch.device) -> list[Tensor]:
         """Views (V, 3, size, size) of one object on the device, and its points (V, L, 2) and hidden flags in them."""
-        frame, patch = self.coarse_frame(row), []
-
-        def make(photo: Photo, number: int, generator: torch.Generator) -> tuple[Tensor, Tensor, Tensor]:
-            patch.extend(() if patch else cut_patches([photo], frame, size, device))
-            labels = frame(self.points[row, None]).float(), self.hidden[row, None]
-            flipped, points, hidden = mirrored(*labels, mirror, torch.tensor([number % 2 == 1]))
+        frame, parts = self.coarse_frame(row), []
+        patch = cut_patches([read_photo(self.labels.items[row])], frame, size, device)
+        labels = frame(self.points[row, None]).float(), self.hidden[row, None]
+        for turn, generator in self.draws(row, numbers):
+            flipped, points, hidden = mirrored(*labels, mirror, torch.tensor([turn % 2 == 1]))
             linear, shift = random_poses(flipped, generator, SPREAD)
             points = (points @ linear + shift[:, None]).to(device, non_blocking=True)
-            view, covered = augment(warp(patch[0][None], linear, shift, size), points, generator)
-            return view, points, hidden.to(device, non_blocking=True) | covered
-
-        with torch.autocast(device.type, enabled=False):
-            return [torch.cat(parts) for parts in zip(*self.views(row, numbers, make), strict=True)]
+            view, covered = augment(warp(patch, linear, shift, size), points, generator)
+            parts.append((view, points, hidden.to(device, non_blocking=True) | covered))
+        return [torch.cat(values) for values in zip(*parts, strict=True)]
