@@ -161,24 +161,17 @@ def measure(case: Case, orders: int, sample: int, found: dict) -> Iterator[None]
 def draw(figures: dict[str, dict], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure((9.6, 5.6), layout="constrained")
-    *panels, spare = figure.subplots(2, 3).flat
-    for axes, (name, case) in zip(panels, CASES.items(), strict=True):
-        if (found := figures.get(name)) is None:
-            axes.remove()
-            continue
-        curves = [
-            *(("Random orders", "#d97706", one) for one in found["random"]),
-            ("facekit's order", "#0f766e", found["queue"]),
-        ]
-        for label, colour, rounds in curves:
+    figure = Figure((2.7 * len(figures), 3.2), layout="constrained")
+    for axes, name in zip(figure.subplots(1, len(figures), squeeze=False)[0], filter(figures.get, CASES), strict=True):
+        found = figures[name]
+        curves = [("Random order", "#d97706", one) for one in found["random"]]
+        for label, colour, rounds in [*curves, ("facekit's order", "#0f766e", found["queue"])]:
             axes.plot(*([one[key] for one in rounds] for key in ("clicks", "set")), ".-", color=colour, label=label)
         axes.axhline(found["half"], color="grey", linestyle="--", label="A model learnt from half the set")
-        axes.set(title=name.title(), xlabel="Clicks", ylabel=f"Mean error ({case.unit})")
+        axes.set(title=name.title(), xlabel="Clicks", ylabel=f"Mean error ({CASES[name].unit})")
         axes.set(xlim=(0, 1.03 * found["budget"]), ylim=(0, None))
-        lines = {line.get_label(): line for line in axes.lines}
-    spare.axis("off")
-    spare.legend(lines.values(), lines, loc="center", frameon=False)
+    lines = {line.get_label(): line for line in figure.axes[0].lines}
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(path, dpi=100)
 
 
