@@ -25,7 +25,7 @@ class Likeness(NamedTuple):
 
 def compare_items(job: Job, labels: LabelSet, most: int = MOST_COMPARED) -> Likeness:
     """Compare the items that could be learnt from: at most `most` that have labels and as many others, at random."""
-    labels = labels.select(range(len(job.data.labels)))  # An added object has its photo's likeness.
+    labels = labels.select(range(len(job.data.labels)))  # The rows of added objects can change.
     held_out = np.array([item.split == "test" and not job.options.include_test for item in labels.items])
     order = np.random.default_rng(job.options.seed).permutation(np.flatnonzero(usable(job, labels) & ~held_out))
     begun = labels.known.any(1)[order]

@@ -14,6 +14,11 @@ def waiting(labels: LabelSet) -> NDArray[np.bool_]:
     return (labels.status == Status.MISSING) | (labels.status == Status.ESTIMATED)
 
 
+def finished(labels: LabelSet) -> NDArray[np.bool_]:
+    """(N,) the items that have labels, and no point that waits."""
+    return labels.known.any(1) & ~waiting(labels).any(1)
+
+
 def teaching(labels: LabelSet) -> NDArray[np.bool_]:
     """(N,) the items of which a person has labelled at least half."""
     known = labels.known.sum(1)

@@ -8,7 +8,7 @@ from nicegui.events import GenericEventArguments
 
 from facekit.errors import InputError
 from facekit.labels import Status
-from facekit.labels.progress import waiting
+from facekit.labels.progress import finished, waiting
 from facekit.labels.scheme_file import split_names
 from facekit.report.wording import counted, landmark_name
 from facekit.review.labelling.session import LabellingSession
@@ -96,7 +96,7 @@ class LabellingPage(Page):
         return {"enter": caption if self.tab.column is not None else ""}
 
     def progress(self) -> str:
-        return f"{self.session.finished().sum():,} of {counted(len(self.session.reviewed.remaining()), 'item')} done"
+        return f"{finished(self.labels).sum():,} of {counted(len(self.session.reviewed.remaining()), 'item')} done"
 
     def left_to_do(self, waiting: int) -> str:
         if not len(self.scheme):

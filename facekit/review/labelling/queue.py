@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from facekit.io.runs.reviewed import Reviewed
 from facekit.jobs.likeness import Likeness
 from facekit.labels import Status
-from facekit.labels.progress import waiting
+from facekit.labels.progress import finished, waiting
 from facekit.metrics.representatives import representatives
 from facekit.report.doubt import doubt
 from facekit.review.queue import Queue
@@ -44,7 +44,7 @@ class ItemQueue(Queue):
     def _best(self, tiers: NDArray[np.float64], count: int) -> list[int]:
         """By tier (N,). In each, the items that were not compared come last."""
         rows, distances = self.likeness
-        done = ~waiting(self.reviewed.labels).any(1) & self.reviewed.labels.known.any(1)
+        done = finished(self.reviewed.labels)
         chosen = rows[representatives(distances, done[rows], count, tiers[rows], self._relative_doubt(rows))]
         places = np.full(len(tiers), count)
         places[chosen] = np.arange(len(chosen))

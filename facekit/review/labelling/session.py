@@ -11,7 +11,7 @@ from facekit.io.runs.decisions import Decision
 from facekit.jobs.label import Labelling
 from facekit.jobs.likeness import Likeness
 from facekit.labels import LabelSet, Status
-from facekit.labels.progress import waiting, with_estimates
+from facekit.labels.progress import finished, with_estimates
 from facekit.review.labelling.queue import ItemQueue
 from facekit.review.session import Session
 
@@ -19,7 +19,6 @@ from facekit.review.session import Session
 class Agreement(NamedTuple):
     """Of one finished item: how far (n,) its proposals lay from what was confirmed, and how many were clicked."""
 
-    row: int
     distances: NDArray[np.float64]
     clicked: int
 
@@ -82,19 +81,14 @@ class LabellingSession(Session):
             self.queue = self._new_queue()
             self.unsaved, self.last_change = True, time.monotonic()
 
-    def finished(self) -> NDArray[np.bool_]:
-        """(N,) the items that have labels, and no point that waits."""
-        return self.labels.known.any(1) & ~waiting(self.labels).any(1)
-
     def agreement(self, count: int) -> list[Agreement]:
         """Of the last items that were finished with proposals, oldest first."""
         base, labels, applied = self.reviewed.base.labels, self.labels, self.reviewed.applied
         proposed = (base.status == Status.ESTIMATED) & labels.known
-        rows = np.flatnonzero(self.finished() & proposed.any(1)).tolist()
+        rows = np.flatnonzero(finished(labels) & proposed.any(1)).tolist()
         rows.sort(key=lambda row: max(decision.time for decision in applied[row].values()))
         return [
             Agreement(
-                row,
                 np.linalg.norm(labels.points[row] - base.points[row], axis=1)[proposed[row]],
                 sum(applied[row][column].action != "accept" for column in np.flatnonzero(proposed[row]).tolist()),
             )
