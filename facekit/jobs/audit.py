@@ -32,7 +32,7 @@ def audit(job: ClassJob, predictions: Predictions | None) -> Outcome:
     data = job.data.labels
     labels, policy = on_trial(data), policy_for(job, movable=np.zeros_like(data.placed))
     if not predictions and (job.data.readable.any() or job.sources or job.model):
-        locator = locator_for(job, job.sources, judging=True)
+        locator = locator_for(job, job.sources)
         return judged(data, labels, judge_by_locator(job, locator, labels, policy), locator)
 
     found = predictions.of(job.part.name, labels) if predictions else None

@@ -31,7 +31,7 @@ def correct(job: ClassJob, options: CorrectOptions, groups: list[str] | None) ->
     data, labels = job.data.labels, on_trial(job.data.labels)
     spared = np.array([item.split == "test" and not options.include_test for item in data.items])
     policy = policy_for(job, (data.status != Status.REVIEWED) & ~spared[:, None], options.denoise, groups)
-    locator = locator_for(job, job.sources, options.method, options.radius, judging=True)
+    locator = locator_for(job, job.sources, options.method, options.radius)
     verdict = judge_by_locator(job, locator, labels, policy)
     if spared.any():
         note = f"{spared.sum()} items of the test split were checked but not corrected. --include-test corrects them."

@@ -15,12 +15,7 @@ if TYPE_CHECKING:
 
 
 def locator_for(
-    job: ClassJob,
-    sources: Sequence[Input],
-    method: str | None = None,
-    radius: float | None = None,
-    *,
-    judging: bool = False,
+    job: ClassJob, sources: Sequence[Input], method: str | None = None, radius: float | None = None
 ) -> Locator:
     """torch is imported only once the inputs have passed."""
     options, data = job.options, job.data
@@ -47,7 +42,10 @@ def locator_for(
     check_kind(f"--method {kind.method}", kind.dimension, data.labels)
     locator = new_locator(kind, options)
     with job.run.timed("learn"):
-        (locator.learn_to_judge if judging else locator.learn)(sets, runtime, own if len(own) else None)
+        if job.run.name in ("audit", "correct"):
+            locator.learn_to_judge(sets, runtime, own if len(own) else None, moves=job.run.name == "correct")
+        else:
+            locator.learn(sets, runtime, own if len(own) else None)
     learnt = reduce(ObjectClass.union, [labels.object_classes[0] for labels in (data.labels, *sets)])
     locator.metadata |= {"object_class": learnt.name, "skeleton": learnt.skeleton}
     return locator

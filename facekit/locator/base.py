@@ -57,8 +57,8 @@ class Locator(LightningModule):
         """Learn from the sources and, if the method can, from the target's own labels. There may be no source."""
         raise NotImplementedError
 
-    def learn_to_judge(self, sources: Sequence[LabelSet], runtime: Runtime, data: LabelSet | None) -> None:
-        """Learn what it takes to `judge` the data, whose labels are a source too."""
+    def learn_to_judge(self, sources: Sequence[LabelSet], runtime: Runtime, data: LabelSet | None, moves: bool) -> None:
+        """Learn what it takes to rank the data's labels or, if the job `moves` them, to mend them. They teach too."""
         self.learn(sources, runtime, data)
 
     def locate(self, target: LabelSet, runtime: Runtime) -> Estimate:

@@ -54,7 +54,7 @@ class HeatmapLocator(MeasuredModel):
     def learn(self, sources: Sequence[LabelSet], runtime: Runtime, target: LabelSet | None = None) -> None:
         self.learn_from([*sources, *([target] if target is not None and target.placed.any() else [])], runtime)
 
-    def learn_to_judge(self, sources: Sequence[LabelSet], runtime: Runtime, data: LabelSet | None) -> None:
+    def learn_to_judge(self, sources: Sequence[LabelSet], runtime: Runtime, data: LabelSet | None, moves: bool) -> None:
         sets = [*sources, *([data] if data is not None and data.placed.any() else [])]
         items = [item for labels in sets for item in labels.select(labels.placed.any(1)).items]
         if len(sets) > len(sources) and (len(items) < 3 or not related_groups(items).any()):
@@ -62,7 +62,7 @@ class HeatmapLocator(MeasuredModel):
                 f"{sets[-1].title}: judging labels takes at least 3 labelled objects, from 2 or more photos and "
                 f"subjects; there are {len(items)}. Add a labelled set with --source."
             )
-        self.learn_from(sets, runtime, fingerprints(sets[-1]) if len(sets) > len(sources) else ())
+        self.learn_from(sets, runtime, fingerprints(sets[-1]) if len(sets) > len(sources) else (), moves)
 
     def held_out(self, estimator: str) -> HeldOut:
         points, covariance, labels, folds = (

@@ -147,6 +147,16 @@ def test_a_network_that_is_stopped_goes_on_to_the_same_weights(photos, tmp_path,
     assert whole._impartial_estimator(source, fingerprints(source)) == "votes"
 
 
+def test_correct_trains_a_network_whose_heads_never_draw_their_own_fold_and_audit_none(photos, monkeypatch):
+    data, draw, odds = read_labels(photos.source).select(np.arange(12)), NetworkTraining.draw, []
+    monkeypatch.setattr(NetworkTraining, "draw", lambda training: odds.append(training.examples.odds) or draw(training))
+    for moves, estimators in ((False, {"votes"}), (True, {"votes", "network"})):
+        locator = HeatmapLocator(TINY)
+        locator.learn_to_judge([], Runtime(), data, moves)
+        assert locator.estimators.keys() == estimators
+    assert torch.equal(odds[0] == 0, locator.folds_of("network", fingerprints(data)) == torch.arange(2)[:, None])
+
+
 def test_a_poor_model_says_so_and_does_no_harm_and_two_objects_are_not_judged(photos, tmp_path):
     source = read_labels(photos.source)
     for count in (2, 3):

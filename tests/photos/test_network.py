@@ -62,7 +62,7 @@ def test_a_training_step_never_waits_for_the_device(network, device, tmp_path):
         for part in random(4, 3, 56, 56).split(3):
             patches.extend(part)
         assert torch.equal(patches[torch.tensor([3, 0])], (255 * random(4, 3, 56, 56)[[3, 0]]).round().byte())
-        examples = Examples(patches, random(4, 5, 2) - 0.5, random(4, 5) < 0.2, torch.ones(4), MIRROR)
+        examples = Examples(patches, random(4, 5, 2) - 0.5, random(4, 5) < 0.2, torch.ones(2, 4), MIRROR)
         training = NetworkTraining(network.train(), examples, HeatmapSettings(size=32, batch_size=8), 10, 0)
         expected = training.draw()
         training.to(device)

@@ -122,15 +122,17 @@ class HeatmapLearner(HeatmapModel):
             exemplars=torch.cat(found, 1), exemplar_folds=sources.folds[rows].repeat_interleave(sides)
         )
 
-    def learn_network(self, sources: Sources, learnt: Tensor, held: Tensor, runtime: Runtime) -> None:
-        """Train on the rows `learnt`, for as long as the error on the rows `held` falls."""
-        self.network = Network(resnet(self.settings.architecture, self.settings.backbone), len(self.scheme), 1)
-        self.network.load_state_dict(runtime.cached("network", partial(self._train, sources, learnt, held, runtime)))
+    def learn_network(self, sources: Sources, chosen: Tensor, allowed: Tensor, runtime: Runtime) -> None:
+        """Train a head on each row of `allowed` (K, n), which marks some of the `chosen` (n,) objects."""
+        backbone = resnet(self.settings.architecture, self.settings.backbone)
+        self.network = Network(backbone, len(self.scheme), len(allowed))
+        self.network.load_state_dict(runtime.cached("network", partial(self._train, sources, chosen, allowed, runtime)))
 
-    def _train(self, sources: Sources, learnt: Tensor, held: Tensor, runtime: Runtime) -> dict[str, Tensor]:
-        chosen, odds = torch.cat([learnt, held]), torch.cat([sources.odds[learnt], torch.zeros(len(held))])
-        items, frames = sources.labels.select(chosen).items, take(sources.frames, chosen)
-        steps = math.ceil(self.amount(NETWORK_VIEWS, len(learnt)) / self.settings.batch_size)
+    def _train(self, sources: Sources, chosen: Tensor, allowed: Tensor, runtime: Runtime) -> dict[str, Tensor]:
+        items, frames, odds = sources.labels.select(chosen).items, take(sources.frames, chosen), sources.odds[chosen]
+        # Several heads only have to tell slips from sound labels, and get fewer views.
+        views = self.amount(NETWORK_VIEWS, int(allowed.any(0).sum())) / len(allowed)
+        steps = math.ceil(views / self.settings.batch_size)
         if runtime.work:  # the system's folder for temporary files may be memory
             runtime.work.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=runtime.work) as file:
@@ -138,7 +140,7 @@ class HeatmapLearner(HeatmapModel):
             for rows in photo_batches(items, VIEWS_AT_ONCE):
                 stored.extend(cut_patches(read_photos(items, rows, read_photo), take(frames, rows), self.settings.size))
             points = frames(sources.points[chosen]).float()
-            examples = Examples(stored, points, sources.hidden[chosen], odds, self.mirror.cpu())
+            examples = Examples(stored, points, sources.hidden[chosen], odds * allowed, self.mirror.cpu())
             training = NetworkTraining(self.network.train(), examples, self.settings, steps, runtime.seed)
             _fit(training, runtime, "Training")
         return self.network.state_dict()

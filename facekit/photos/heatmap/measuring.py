@@ -19,10 +19,11 @@ from facekit.photos.heatmap.aligned import into_frames
 from facekit.photos.heatmap.inference import NetworkOutput
 from facekit.photos.heatmap.learning import BESIDE_A_NETWORK, HeatmapLearner
 from facekit.photos.heatmap.source_views import Sources
+from facekit.photos.heatmap.training import MOST_WITHHELD
 from facekit.photos.photo_batches import photo_batches, read_photos
 
 HELD_OUT = {"votes": 150, "network": 800}  # the most objects on which each is measured
-WITHHELD, MOST_WITHHELD = 0.1, 120  # from the network
+WITHHELD = 0.1  # the share of the objects that a network of one head does not see
 FOR_PATCHES = 100  # the objects that choose the gains
 ONE_VIEW_FROM = 300  # objects to judge
 LEAST_GAIN = 0.005  # the share of the error that a level of patches must remove
@@ -33,11 +34,20 @@ FAR = 0.15  # in the frame: a larger error counts as this
 class MeasuredModel(HeatmapLearner):
     """Keeps each estimator's predictions for objects that it did not learn from, beside their labels."""
 
-    def learn_from(self, sets: Sequence[LabelSet], runtime: Runtime, judged: Sequence[str] = ()) -> None:
-        """`judged` are the `fingerprints` of photos that the model is to judge, which a network then does not see."""
+    def learn_from(
+        self, sets: Sequence[LabelSet], runtime: Runtime, judged: Sequence[str] = (), moves: bool = False
+    ) -> None:
+        """Learn from the sets.
+
+        Args:
+            judged: The `fingerprints` of photos that the model is to judge, so that some head must not see each.
+            moves: Their labels may be moved, for which the votes alone are not enough if a network can be had.
+        """
         sources = self._sources(sets, runtime.seed)
         free = torch.from_numpy(~np.isin(sources.digests, judged)).nonzero()[:, 0]
-        large = np.median(sources.labels.placed[free.numpy()].sum(0)) >= self.settings.network_from
+        counts = (np.median(sources.labels.placed[rows].sum(0)) for rows in (free.numpy(), slice(None)))
+        apart, in_all = (count >= self.settings.network_from for count in counts)
+        large = bool(sources.folds.any()) and (apart or (in_all and moves))
         votes = {
             "heads": int(sources.folds.max()) + 1,
             "views": 1 if large or len(judged) >= ONE_VIEW_FROM else 2,
@@ -49,8 +59,11 @@ class MeasuredModel(HeatmapLearner):
         self.learn_patches(sources, runtime)
         rows = sources.sample(BESIDE_A_NETWORK if large else HELD_OUT["votes"])
         self._measure("votes", sources, rows, sources.folds[rows], runtime)
-        if large:
+        if large and apart:
             self._add_network(sources, free, runtime)
+        elif large:
+            self._add_network_of_halves(sources, runtime)
+        self.metadata["estimators"] = dict(sorted(self.estimators.items(), key=lambda pair: pair[1]["error"]))
 
     def _sources(self, sets: Sequence[LabelSet], seed: int) -> Sources:
         """The objects of all sets as one set, with swapped sides put right."""
@@ -73,7 +86,7 @@ class MeasuredModel(HeatmapLearner):
         if not parts.any():
             return
         withheld = parts == parts.max()  # the first parts hold the largest groups
-        self.learn_network(sources, free[~withheld], free[withheld], runtime)
+        self.learn_network(sources, free, ~withheld[None], runtime)
         pairs = zip(free.tolist(), withheld.tolist(), strict=True)
         self.estimators["network"] = {
             "heads": 1,
@@ -84,7 +97,17 @@ class MeasuredModel(HeatmapLearner):
         learnt = order[torch.isin(order, free[~withheld])][: HELD_OUT["network"] - MOST_WITHHELD]
         folds = torch.cat([torch.zeros_like(free[withheld]), 1 + torch.arange(len(learnt)) % 2])
         self._measure("network", sources, torch.cat([free[withheld], learnt]), folds, runtime)
-        self.metadata["estimators"] = dict(sorted(self.estimators.items(), key=lambda pair: pair[1]["error"]))
+
+    def _add_network_of_halves(self, sources: Sources, runtime: Runtime) -> None:
+        """Each of its two heads learns from one half of the photos, and judges the other."""
+        folds = torch.from_numpy(assign_folds(sources.labels.items, 2, runtime.seed))
+        self.learn_network(sources, torch.arange(len(folds)), folds != torch.arange(2)[:, None], runtime)
+        self.estimators["network"] = {
+            "heads": 2,
+            "fold_of_photo": dict(zip(sources.digests, folds.tolist(), strict=True)),
+        }
+        rows = sources.sample(HELD_OUT["network"] // 2)
+        self._measure("network", sources, rows, folds[rows], runtime)
 
     def _measure(self, estimator: str, sources: Sources, rows: Tensor, folds: Tensor, runtime: Runtime) -> None:
         labels, digests = sources.labels.select(rows), [sources.digests[row] for row in rows.tolist()]

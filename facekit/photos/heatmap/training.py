@@ -16,6 +16,7 @@ from facekit.photos.heatmap.views import augment, mirrored, random_poses, warp
 
 CHECKS, FEWEST_STEPS = 10, 50  # how often the held-out error is measured, and the fewest steps in between
 PATIENCE, LEAST_GAIN = 3, 0.005  # training winds down if so many checks have not lowered the error by this share
+MOST_WITHHELD = 120
 LAST_SPREAD = 0.4  # the views' poses narrow to this share, as those of aligned objects are
 SLIP = 0.15  # in the frame: a label's gradient fades beyond this distance
 HEATMAP_WIDTH = 0.09
@@ -29,7 +30,7 @@ class Examples:
         patches: N of them.
         points: (N, L, 2) in the frame, NaN where unlabelled.
         hidden: (N, L).
-        odds: (N,) how often each is drawn; zero for those that are held out.
+        odds: (K, N) how often each head draws each. Some that the first never draws measure its error.
         mirror: (L,) each landmark's partner, or -1.
     """
 
@@ -59,7 +60,7 @@ def point_losses(output: HeadOutput, points: Tensor, hidden: Tensor, guidance: f
 
 
 class NetworkTraining(MuonTraining):
-    """Trains a network of one head, and winds down early once the error on the held-out objects stops falling."""
+    """Shows each head its own share of a batch, and winds down early once the held-out error stops falling."""
 
     adam_rate, muon_rate, warm_up = 3e-3, 2.2e-2, 30
 
@@ -84,7 +85,8 @@ class NetworkTraining(MuonTraining):
     def draw(self) -> tuple[Tensor, Tensor, Tensor]:
         """This step's views (B, 3, S, S), points (B, L, 2) and hidden flags (B, L)."""
         examples, generator = self.examples, self.step_generator()
-        rows = examples.odds.multinomial(self.settings.batch_size, replacement=True, generator=generator)
+        share = self.settings.batch_size // len(examples.odds)
+        rows = examples.odds.multinomial(share, replacement=True, generator=generator).flatten()
         wanted = torch.rand(len(rows), generator=generator) < 0.5
         flipped, points, hidden = mirrored(examples.points[rows], examples.hidden[rows], examples.mirror, wanted)
         linear, shift = random_poses(flipped, generator, LAST_SPREAD + (1 - LAST_SPREAD) * self.left)
@@ -100,7 +102,9 @@ class NetworkTraining(MuonTraining):
             views, points, hidden = self.draw()
         labelled = points[..., 0].isfinite()
         weights = labelled / labelled.sum(1, keepdim=True).clamp(min=1).sqrt()
-        output, shares = self.network.heads[0](self.network(views)), weights / weights.sum().clamp(min=1)
+        heads, shares = self.network.heads, weights / weights.sum().clamp(min=1)
+        answers = (head(own) for head, own in zip(heads, self.network(views).chunk(len(heads)), strict=True))
+        output = HeadOutput(*map(torch.cat, zip(*answers, strict=True)))
         with torch.autocast(self.device.type, enabled=False):
             losses, distances = point_losses(output, points.nan_to_num(), hidden, self.left)
         self.descend(loss := (losses * shares).sum(), most_gradient=5.0)
@@ -119,7 +123,7 @@ class NetworkTraining(MuonTraining):
     @torch.no_grad()
     def _held_out_error(self) -> float:
         network, errors = self.network.folded(), []
-        for rows in (self.examples.odds == 0).nonzero()[:, 0].split(self.settings.batch_size):
+        for rows in (self.examples.odds[0] == 0).nonzero()[:MOST_WITHHELD, 0].split(self.settings.batch_size):
             patches = self.examples.patches[rows].to(self.device, non_blocking=True) / 255
             views = warp(patches, torch.eye(2)[None], torch.zeros(1, 2), self.settings.size)
             errors.append((network.heads[0](network(views)).points.cpu() - self.examples.points[rows]).norm(dim=-1))
