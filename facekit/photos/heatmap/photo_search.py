@@ -18,7 +18,7 @@ from facekit.photos.heatmap.finder import WINDOW, Finder, Poses, deep, token_cen
 LEVELS = (WINDOW, 2 * WINDOW, 4 * WINDOW, 8 * WINDOW, 16 * WINDOW)  # tokens along the photo's longer side
 SEARCHED_IN_VAIN = 4 * WINDOW  # the finest level that a photo gets while nothing shows
 SURELY_TRACED = 1.3  # in tokens: the unit from which an object shows on a level, so that the next can skip tiles
-TILE = 20  # in tokens
+TILE, AROUND_TRACES = 20, 4  # in tokens
 MOST_ENLARGED = 3.0
 PROMISING, RECOGNISED = 0.22, 0.27  # the scores from which a pose earns a closer look, and counts after it
 ON_OBJECT = 0.45  # from which a token is taken to lie on one
@@ -56,7 +56,7 @@ def search_photo(finder: Finder, photo: NDArray[np.uint8], least_unit: float) ->
 
 
 def _level_maps(finder: Finder, photo: NDArray[np.uint8], pitch: float, traces: Tensor | None) -> Tensor:
-    """(K + 1, H, W) on tokens of `pitch` pixels, tile by tile; zero in tiles that hold none of the `traces` (T, 2)."""
+    """(K + 1, H, W) on tokens of `pitch` pixels, tile by tile; zero far from the `traces` (T, 2), if any are given."""
     size = [max(round(side * TOKEN / pitch), 1) for side in photo.shape[1::-1]]
     pixels = np.array(Image.fromarray(photo).resize((size[0], size[1]), Image.Resampling.BILINEAR))
     image = torch.from_numpy(pixels).to(finder.device, non_blocking=True).permute(2, 0, 1)[None] / 255
@@ -64,10 +64,14 @@ def _level_maps(finder: Finder, photo: NDArray[np.uint8], pitch: float, traces: 
     maps = torch.zeros(len(finder.model.parts) + 1, image.shape[2] // TOKEN, image.shape[3] // TOKEN)
     down, across = (torch.arange(side).tensor_split(math.ceil(side / TILE)) for side in maps.shape[1:])
     for rows, columns in product(down, across):
-        (left, top), (right, bottom) = corners = torch.stack([columns[[0, -1]], rows[[0, -1]]], 1)
-        if traces is None or ((traces > corners[0] - 2) & (traces < corners[1] + 2)).all(1).any():
-            tile = image[..., top * TOKEN : (bottom + 1) * TOKEN, left * TOKEN : (right + 1) * TOKEN]
-            maps[:, top : bottom + 1, left : right + 1] = finder.maps(deep(finder.features(tile)))[0]
+        low, high = torch.stack([columns[[0, -1]], rows[[0, -1]]], 1)
+        if traces is not None:
+            if not len(near := traces[((traces > low - 2) & (traces < high + 2)).all(1)].round().long()):
+                continue
+            low, high = low.maximum(near.amin(0) - AROUND_TRACES), high.minimum(near.amax(0) + AROUND_TRACES)
+        (left, top), (right, bottom) = low.tolist(), (high + 1).tolist()
+        tile = image[..., top * TOKEN : bottom * TOKEN, left * TOKEN : right * TOKEN]
+        maps[:, top:bottom, left:right] = finder.maps(deep(finder.features(tile)))[0]
     return maps
 
 
