@@ -2,7 +2,7 @@
 
     python benchmarks/accuracy_photos.py [CHECK ...] --out runs/photos [--heatmap JSON] [--dlib DLIB_RESULT_ON_AFW.json]
 
-It trains eight networks. A run that is already in OUT is scored again and not repeated.
+It takes about two CPU-hours. A run that is already in OUT is scored again and not repeated.
 """
 
 import argparse
@@ -109,6 +109,11 @@ def corrections(out, heatmap):
         score_correction(name, result, read_labels(path(truth or name)))
 
 
+def auditing(out, heatmap):
+    result = run(facekit.audit, "lfpw_all.faulty", out / "audit", heatmap=heatmap)
+    score_correction("lfpw_all.faulty, audited", result, read_labels(path("lfpw_all.truth")))
+
+
 def denoising(out, heatmap):
     model = run(facekit.transfer, "lfpw_test.known0", out / "lfpw_test.known0", FACES, heatmap=heatmap).folder
     result = run(facekit.correct, "lfpw29.one_worker", out / "crowd", model=model / "model.ckpt", denoise=True)
@@ -117,12 +122,13 @@ def denoising(out, heatmap):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("checks", nargs="*", choices=["transfer", "correct", "denoise"], help="by default all")
+    parser.add_argument("checks", nargs="*", choices=["transfer", "audit", "correct", "denoise"], help="by default all")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--heatmap", type=json.loads, default={}, help="settings of the network, as JSON")
+    parser.add_argument("--heatmap", type=json.loads, default={}, help="settings of the method, as JSON")
     parser.add_argument("--dlib", type=Path, help="the result of dlib_baseline.py on afw.known0")
     arguments = parser.parse_args()
-    checks = {"transfer": partial(transfers, dlib=arguments.dlib), "correct": corrections, "denoise": denoising}
+    checks = {"transfer": partial(transfers, dlib=arguments.dlib), "audit": auditing}
+    checks |= {"correct": corrections, "denoise": denoising}
     for name in arguments.checks or checks:
         checks[name](arguments.out, arguments.heatmap)
 

@@ -17,7 +17,7 @@ from facekit.metrics.errors import item_errors, point_errors
 FACES = DATA / "faces2d"
 SOURCES = "helen68", "lfpw68"
 QUICK = f"--config={Path(__file__).parents[2] / 'configs' / 'heatmap_quick.yaml'}"
-BRIEF = "--heatmap.effort=0.06"
+BRIEF = "--heatmap.effort=0.06", "--heatmap.tokens=4"  # with votes this coarse, the network is the better estimator
 SHIFTED_EVERY = 20
 
 

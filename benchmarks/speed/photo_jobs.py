@@ -14,7 +14,7 @@ JOBS = (("transfer", "heatmap"), ("transfer", "voting"), ("audit", "heatmap"), (
 
 def rows(bench: Bench) -> Iterator[Row]:
     yield from race(bench)
-    models = {"heatmap": model(bench, "brief", 150, BRIEF), "voting": bench.scratch / "race-1" / "model.ckpt"}
+    models = {"heatmap": model(bench, "brief", 150, *BRIEF), "voting": bench.scratch / "race-1" / "model.ckpt"}
     notes = {"heatmap": "`--model`: the default network, trained briefly", "voting": "`--model`"}
     api.transfer(first_faces(bench, "afw.known0", 1), bench.scratch / "warm", model=models["heatmap"], progress=False)
     for (job, method), count in product(JOBS, (10, bench.size(300, 20))):

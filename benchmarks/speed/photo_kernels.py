@@ -95,7 +95,7 @@ def labelling(bench: Bench) -> Iterator[Row]:
         printed = command(python, TOOLS / "dlib_baseline.py", *files, "--oversampling=1").result
         theirs = Timing(*[max(json.loads(printed)["label_s"], 0.01)] * 2).per(len(target))
     models = {
-        "the default network": model(bench, "brief", 150, BRIEF),
+        "the default network": model(bench, "brief", 150, *BRIEF),
         "heatmap_quick": model(bench, "quick", 150, QUICK),
     }
     for name, file in models.items():

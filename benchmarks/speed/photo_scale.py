@@ -12,7 +12,7 @@ from benchmarks.speed.photo_inputs import error, model, variants
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    small_network = model(bench, "small", 300, "--heatmap.size=48", "--heatmap.effort=0.2", "--heatmap.folds=2")
+    small_network = model(bench, "small", 300, "--heatmap.size=48", "--heatmap.effort=0.2", "--heatmap.tokens=4")
     voting = model(bench, "voting", 1000, "--method=voting")
     cases = (
         ("transfer", "heatmap at 48 px", small_network, "bare.json", 2500),
