@@ -13,12 +13,12 @@ from torch.nn.functional import pad
 from facekit.ops.procrustes import Similarity
 from facekit.photos.framing import chained, joined, take
 from facekit.photos.heatmap.features import TOKEN
-from facekit.photos.heatmap.finder import WINDOW, Finder, Poses, deep, token_centres
+from facekit.photos.heatmap.finder import RADIUS, WINDOW, Finder, Poses, deep, token_centres
 
 LEVELS = (WINDOW, 2 * WINDOW, 4 * WINDOW, 8 * WINDOW, 16 * WINDOW)  # tokens along the photo's longer side
 SEARCHED_IN_VAIN = 4 * WINDOW  # the finest level that a photo gets while nothing shows
 SURELY_TRACED = 1.3  # in tokens: the unit from which an object shows on a level, so that the next can skip tiles
-TILE, AROUND_TRACES = 20, 4  # in tokens
+TILE = 20  # in tokens
 MOST_ENLARGED = 3.0
 PROMISING, RECOGNISED = 0.22, 0.27  # the scores from which a pose earns a closer look, and counts after it
 ON_OBJECT = 0.45  # from which a token is taken to lie on one
@@ -68,7 +68,7 @@ def _level_maps(finder: Finder, photo: NDArray[np.uint8], pitch: float, traces: 
         if traces is not None:
             if not len(near := traces[((traces > low - 2) & (traces < high + 2)).all(1)].round().long()):
                 continue
-            low, high = low.maximum(near.amin(0) - AROUND_TRACES), high.minimum(near.amax(0) + AROUND_TRACES)
+            low, high = low.maximum(near.amin(0) - RADIUS), high.minimum(near.amax(0) + RADIUS)
         (left, top), (right, bottom) = low.tolist(), (high + 1).tolist()
         tile = image[..., top * TOKEN : bottom * TOKEN, left * TOKEN : right * TOKEN]
         maps[:, top:bottom, left:right] = finder.maps(deep(finder.features(tile)))[0]
