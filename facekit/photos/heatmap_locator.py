@@ -27,7 +27,7 @@ from facekit.photos.heatmap.inference import NetworkOutput
 from facekit.photos.heatmap.measuring import MeasuredModel
 from facekit.photos.heatmap.starts import OUTLYING
 from facekit.photos.heatmap.tensorboard import log_faces
-from facekit.photos.heatmap.warnings import model_warnings
+from facekit.photos.heatmap.warnings import ENOUGH_TO_CALIBRATE, model_warnings
 from facekit.photos.network_detector import BLIND, NetworkDetector
 from facekit.photos.pyramid import search_photos
 from facekit.shape.calibration import HeldOut
@@ -38,7 +38,9 @@ MOST_MAPPED = 2000  # objects of the target on which landmarks outside the model
 OUTLIER_RADIUS = 0.5  # the least radius90 on an object that is out of distribution, in the frame
 LEAST_TO_MAP = 10  # objects that a landmark outside the model needs before it steers the others
 TRUNK_ALLOWANCE = 1.07  # errors on new photos over those of one of a network's several heads, whose trunk saw the photo
-WIDENING = 0.25  # on photos that are harder than the sources, errors outgrow the stated deviation by this power
+# On photos that are harder than the sources, errors outgrow the stated deviation by this power, plus so much over the
+# number of held-out objects: a model from a few is the more overconfident away from them.
+WIDENING, WIDENING_OF_FEW = 0.25, 4.0
 RADIUS = 0.55  # of an object in the frame
 CONTRADICTS = 0.12  # the distance in the frame between labels and estimate from which it starts again
 AS_SURE = 1.25  # what it finds from the labels stands unless its deviation is this many times greater
@@ -122,7 +124,8 @@ class HeatmapLocator(MeasuredModel):
         known = faces.labels[..., 0].isfinite()
         discount, factor = fusion.calibration(next(patterns(known))[1], every_fold=estimator == "votes")
         points, radii = fusion.solve(faces._replace(folds=torch.full_like(faces.folds, -1)), discount=discount)
-        radii *= factor * (output.deviation[:, None] / record["median_deviation"]).clamp(1, OUTLYING) ** WIDENING
+        power = WIDENING + WIDENING_OF_FEW / max(len(record["held_photos"]), ENOUGH_TO_CALIBRATE)
+        radii *= factor * (output.deviation[:, None] / record["median_deviation"]).clamp(1, OUTLYING) ** power
         if estimator == "network" and record["heads"] > 1:
             # Known points show how hard an object is, unless the network has learnt from them.
             radii[(self.folds_of(estimator, fingerprints(target)) >= 0) | ~known.any(1)] *= TRUNK_ALLOWANCE
