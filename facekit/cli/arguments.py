@@ -46,8 +46,8 @@ class Parser(ArgumentParser):
         }
         for title, names in groups.items():
             places[title].add_class_arguments(options, as_group=False, skip={*types.keys() - names})
-        places[OTHERS].add_argument("--config", action="config", help="A YAML file with any of these options.")
-        groups[OTHERS] += ["config", "print_config"]
+        # Only on the parser itself does this bring --print_config with it.
+        parser.add_argument("--config", action="config", help="A YAML file with any of these options.")
         groups[SETTINGS] = [f"{name}.*" for name in groups[SETTINGS]]
         parser.named_only = {title: names for title, names in groups.items() if brief and title and names}
         parser.first = next((name for name in POSITIONAL if types.get(name) is str), None)

@@ -108,5 +108,6 @@ def test_patches_are_matched_as_a_loop_would_and_find_a_shift_of_part_of_a_pixel
         there = patches.exemplars([target], points + FISH.new_tensor(move), axes, CPU)[0]
         cosines = (there * stored[0].cpu() / patches._window(CPU)).sum((1, 2, 3))
         torch.testing.assert_close(fits.view(-1, 11, 11)[:, 5 + move[1], 5 + move[0]], cosines, atol=1e-3, rtol=0)
+    assert not patches.exemplars([source], points * torch.nan, axes, CPU).any()
     moves = patches.moved(points[0], axes[0], fits, 32) - points[0]
     assert moves.numpy() == pytest.approx(np.tile([-2.4, 1.3], (5, 1)), abs=0.35)

@@ -70,7 +70,7 @@ def _window(device: torch.device) -> Tensor:
 def _gradients(photo: Photo, points: Tensor, axes: Tensor, side: int, device: torch.device) -> Tensor:
     """(L, 2, side, side) around each point, the brightness's gradient over the root of its length."""
     steps = cell_centres(side + 2, points.device).to(points) * (side + 2) / 2
-    spots = torch.where(points.isfinite(), points, points.nanmean(0))[:, None] + steps @ axes
+    spots = torch.where(points.isfinite(), points, points.nanmean(0).nan_to_num())[:, None] + steps @ axes
     step, last = float(axes[0, 0].norm()), np.subtract(photo.shape[1::-1], 1)
     left, top = low = np.floor(spots.amin((0, 1)).numpy() - step).clip(0, last).astype(int)
     right, bottom = high = np.ceil(spots.amax((0, 1)).numpy() + step).clip(0, last).astype(int) + 1
