@@ -54,10 +54,10 @@ class HeatmapLocator(MeasuredModel):
     method = "heatmap"
 
     def learn(self, sources: Sequence[LabelSet], runtime: Runtime, target: LabelSet | None = None) -> None:
-        self.learn_from([*sources, *([target] if target is not None and target.placed.any() else [])], runtime)
+        self.learn_from(_teaching(sources, target), runtime)
 
     def learn_to_judge(self, sources: Sequence[LabelSet], runtime: Runtime, data: LabelSet | None, moves: bool) -> None:
-        sets = [*sources, *([data] if data is not None and data.placed.any() else [])]
+        sets = _teaching(sources, data)
         items = [item for labels in sets for item in labels.select(labels.placed.any(1)).items]
         if len(sets) > len(sources) and (len(items) < 3 or not related_groups(items).any()):
             raise InputError(
@@ -219,3 +219,8 @@ class HeatmapLocator(MeasuredModel):
         partners = [labels.scheme.names[i] if (i := order[labels.scheme.index[name]]) >= 0 else None for name in new]
         mirror = torch.cat([self.mirror, torch.tensor([scheme.index[n] if n in new else -1 for n in partners])])
         return extended(faces, typical, self.reference_shape), extended(held, typical, self.reference_shape), mirror
+
+
+def _teaching(sources: Sequence[LabelSet], own: LabelSet | None) -> list[LabelSet]:
+    """The sources, and last the job's own set if it has labels."""
+    return [*sources, own] if own is not None and own.placed.any() else [*sources]

@@ -120,10 +120,11 @@ class HeatmapModel(Locator):
             out_of_fold: The items' `fingerprints`, to use only the heads and patches that are not from each photo.
         """
         record, (frames, posed) = self.estimators[estimator], start
-        folds = self.folds_of(estimator, out_of_fold or [""] * len(labels))
+        digests = out_of_fold or [""] * len(labels)
+        folds = self.folds_of(estimator, digests)
         heads = (folds[:, None] < 0) | (folds[:, None] % record["heads"] == torch.arange(record["heads"]))
         size, starts = self.input_size(estimator), self.starts(estimator)
-        matched = self.matcher(out_of_fold or [""] * len(labels))
+        matched = self.matcher(digests)
 
         def step(rows: Tensor) -> NetworkOutput:
             photos = read_photos(labels.items, rows, read_photo)

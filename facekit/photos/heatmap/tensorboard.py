@@ -8,6 +8,7 @@ from torchvision.utils import draw_keypoints
 from facekit.io.media.photos import read_photo
 from facekit.labels import LabelSet
 from facekit.ops.procrustes import Similarity
+from facekit.photos.framing import take
 from facekit.photos.heatmap.views import REACH, cut_patches
 
 SHOWN, SIZE = 8, 192
@@ -20,10 +21,7 @@ def log_faces(
     if writer is None:
         return
     patches = torch.cat(
-        [
-            cut_patches([read_photo(item)], Similarity(*(part[row, None] for part in frames)), SIZE)
-            for row, item in enumerate(faces.items[:SHOWN])
-        ]
+        [cut_patches([read_photo(item)], take(frames, [row]), SIZE) for row, item in enumerate(faces.items[:SHOWN])]
     )
     for points, colour in ((network, "yellow"), (fused, "lime")):
         pixels = (points[:SHOWN] / REACH + 1) * patches.shape[-1] / 2
